@@ -1,0 +1,306 @@
+#include "fourier/moments.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <ranges>
+
+#include "fourier/sorter.hpp"
+#include "support/parallel.hpp"
+
+namespace physkern {
+namespace {
+
+constexpr int kGroup = std::max(4, kWidth);  // prefixes in a register tile
+constexpr Index kStaged = 128;               // rows of one cell that are taken at once
+constexpr Index kRow = kStaged + 8;          // staged arrays are this far apart, off each other's cache sets
+
+// A moment is the dot product, over rows, of a prefix (a channel times the polynomials of all axes but the last) with
+// a polynomial of the last axis. Prefixes are grouped by how many of those they meet, so that tiles waste little.
+struct Layout {
+  struct Prefix {
+    Index channel;
+    MultiIndex index;
+    Index length, start;  // its moments, in lexicographic order
+  };
+  std::vector<Prefix> prefixes;
+  std::vector<Index> slots;  // where the tiles keep each moment
+  Index stride = 0;
+
+  Layout(Index d, const std::vector<Index>& degrees) {
+    Index size = 0;
+    for (Index c = 0; c < static_cast<Index>(degrees.size()); ++c)
+      for (const MultiIndex& index : multi_indices(d - 1, degrees[c])) {
+        prefixes.push_back({c, index, degrees[c] - total_degree(index), size});
+        size += prefixes.back().length;
+      }
+    std::ranges::stable_sort(prefixes, std::greater<>(), &Prefix::length);
+    prefixes.resize(round_up(static_cast<Index>(prefixes.size()), kGroup), Prefix{});
+    slots.resize(size);
+    for (std::size_t g = 0; g < prefixes.size(); g += kGroup) {
+      for (int r = 0; r < kGroup; ++r)
+        for (Index n = 0; n < prefixes[g + r].length; ++n) slots[prefixes[g + r].start + n] = stride + n * kGroup + r;
+      stride += prefixes[g].length * kGroup;
+    }
+  }
+};
+
+// Row n of the result is (row 0) T_n(u), for n < degree.
+void chebyshev_rows(const double* u, Index count, Index degree, double* rows) {
+  constexpr int kChains = 4;  // independent recurrences, to hide their latency
+  for (Index i = 0; i < count; i += kChains * kWidth) {
+    Lanes twice[kChains], before[kChains], current[kChains];
+    for (int v = 0; v < kChains; ++v) {
+      const Lanes x = Lanes::load(u + i + v * kWidth);
+      twice[v] = x + x;
+      current[v] = Lanes::load(rows + i + v * kWidth);
+      before[v] = current[v] * x;  // T_{-1} = T_1
+    }
+    for (Index n = 1; n < degree; ++n)
+      for (int v = 0; v < kChains; ++v) {
+        before[v] = std::exchange(current[v], mul_sub(twice[v], current[v], before[v]));
+        current[v].store(rows + n * kRow + i + v * kWidth);
+      }
+  }
+}
+
+// out[n kGroup + r] += left[r] . (row n of right), for n < N.
+template <int N>
+void add_tile(const double* const* left, const double* right, Index count, double* out) {
+  Lanes sums[N][kGroup];
+  for (int n = 0; n < N; ++n)
+    for (int r = 0; r < kGroup; ++r) sums[n][r] = Lanes::zero();
+  for (Index i = 0; i < count; i += kWidth) {
+    Lanes last[N];
+    for (int n = 0; n < N; ++n) last[n] = Lanes::load(right + n * kRow + i);
+    for (int r = 0; r < kGroup; ++r) {
+      const Lanes prefix = Lanes::load(left[r] + i);
+      for (int n = 0; n < N; ++n) sums[n][r] = mul_add(prefix, last[n], sums[n][r]);
+    }
+  }
+  for (int n = 0; n < N; ++n)
+    for (int r = 0; r < kGroup; r += kWidth) sum_each(&sums[n][r]).add_to(out + n * kGroup + r);
+}
+
+// One thread's staging area for the rows of a cell.
+class CellAccumulator {
+ public:
+  CellAccumulator(const Rows& rows, const Layout& layout, const std::vector<Index>& degrees)
+      : layout_(layout), degrees_(degrees), d_(rows.dimension()), weighted_(rows.weight.has_value()) {
+    const Index channels = 1 + rows.targets();
+    degree_ = std::ranges::max(degrees);
+    const Index size = (d_ + channels + (2 + channels) * degree_ + kGroup) * kRow;
+    storage_ = Buffer<double>(size);
+    std::fill_n(storage_.data(), size, 0.0);
+    last_ = storage_.data() + (d_ + channels) * kRow;
+    middle_ = last_ + degree_ * kRow;
+    products_ = middle_ + degree_ * kRow;
+    first_ = products_ + kGroup * kRow;
+    std::fill_n(last_, kRow, 1.0);
+    std::fill_n(middle_, kRow, 1.0);
+  }
+
+  void add(const SortedSlice& slice, Index first, Index end, double* moments) {
+    while (first < end) {
+      const Index count = std::min(end - first, kStaged - staged_);
+      slice.unpack(first, count, storage_.data() + staged_, kRow);
+      first += count;
+      if ((staged_ += count) == kStaged) flush(moments);
+    }
+  }
+
+  void flush(double* moments) {
+    if (staged_ == 0) return;
+    const Index count = round_up(staged_, kWidth);
+    const double* fields = storage_.data();
+    for (Index c = 0; c < static_cast<Index>(degrees_.size()); ++c) {
+      double* channel = first_ + c * degree_ * kRow;
+      if (c == 0 && !weighted_) {
+        std::fill_n(channel, staged_, 1.0);
+      } else {
+        std::copy_n(fields + (d_ + c - !weighted_) * kRow, staged_, channel);
+      }
+      std::fill(channel + staged_, channel + count, 0.0);
+      if (d_ > 1) chebyshev_rows(fields, count, degrees_[c], channel);
+    }
+    if (d_ > 2) chebyshev_rows(fields + kRow, count, degree_, middle_);
+    chebyshev_rows(fields + (d_ - 1) * kRow, count, degree_, last_);
+
+    for (std::size_t g = 0; g < layout_.prefixes.size(); g += kGroup) {
+      const double* left[kGroup];
+      for (int r = 0; r < kGroup; ++r) left[r] = prefix_row(layout_.prefixes[g + r], count, products_ + r * kRow);
+      const Index length = layout_.prefixes[g].length;
+      for (Index n = 0; n < length;) {
+        const Index size = length - n == 4 ? 2 : std::min<Index>(3, length - n);  // a tile of one waits on latency
+        (size == 3 ? add_tile<3> : size == 2 ? add_tile<2> : add_tile<1>)(left, last_ + n * kRow, count, moments);
+        n += size;
+        moments += size * kGroup;
+      }
+    }
+    staged_ = 0;
+  }
+
+ private:
+  const double* prefix_row(const Layout::Prefix& prefix, Index count, double* scratch) const {
+    const double* first = first_ + (prefix.channel * degree_ + prefix.index[0]) * kRow;
+    if (prefix.index[1] == 0) return first;
+    const double* middle = middle_ + prefix.index[1] * kRow;
+    for (Index i = 0; i < count; i += 2 * kWidth)
+      for (Index at : {i, i + kWidth}) (Lanes::load(first + at) * Lanes::load(middle + at)).store(scratch + at);
+    return scratch;
+  }
+
+  const Layout& layout_;
+  const std::vector<Index>& degrees_;
+  Index d_, degree_, staged_ = 0;
+  bool weighted_;
+  Buffer<double> storage_;  // starts with the staged fields
+  double *first_, *middle_, *last_, *products_;
+};
+
+// Threads sort a slice of each batch, then share out the sorted runs by their length. So there is one table however
+// many threads there are, and clustered rows balance as well as uniform ones.
+Moments sorted_moments(const Rows& rows, const Axes& axes, const Plan& plan, const CellGrid& slab) {
+  std::vector<Index> degrees(1 + rows.targets(), plan.degrees[1]);
+  degrees[0] = plan.degrees[0];
+  const Layout layout(rows.dimension(), degrees);
+  const Index cells = slab.size(), stride = layout.stride;
+  Moments moments{Buffer<double>(cells * stride + kWidth), stride, Totals(rows.targets())};
+  double* const table = moments.table.data();
+  parallel_fill(table, cells * stride + kWidth, 0.0);
+
+  const int threads = threads_for(static_cast<double>(rows.count * (20 + stride / 8)));
+  const Index batches = ceil_div(rows.count, plan.batch), slice_size = ceil_div(rows.count, batches * threads);
+  const Index parts = threads * std::clamp<Index>(slice_size * stride >> 21, 1, 64);
+  std::vector<SortedSlice> slices;
+  std::vector<CellAccumulator> accumulators;
+  for (int t = 0; t < threads; ++t) {
+    slices.emplace_back(rows, axes, SortedSlice::Payload::weighted_values, slice_size);
+    accumulators.emplace_back(rows, layout, degrees);
+  }
+  // Run (cell threads + s) is slice s's rows in that cell.
+  const auto rows_before = [&](Index run) {
+    Index count = 0;
+    for (Index s = 0; s < threads; ++s) count += slices[s].begin(run / threads + (s < run % threads));
+    return count;
+  };
+  // A part may start inside a cell that the one before it also adds to, so its first cell goes here.
+  Eigen::ArrayXXd spills(stride, parts);
+  std::vector<Index> cuts(parts + 1, cells * threads);
+
+  for (Index batch = 0; batch < rows.count; batch += slice_size * threads) {
+    parallel_for(threads, threads, [&](Index s, int) {
+      slices[s].sort(slab, batch + s * slice_size, std::min(rows.count, batch + (s + 1) * slice_size));
+    });
+    const Index sorted = rows_before(cells * threads);
+    const auto cut = [&](Index part) {
+      return *std::ranges::partition_point(std::views::iota(Index{0}, cells * threads),
+                                           [&](Index run) { return rows_before(run) < sorted * part / parts; });
+    };
+    parallel_for(parts, threads, [&](Index part, int thread) {
+      const Index first = cuts[part] = cut(part), end = cut(part + 1);
+      spills.col(part).setZero();
+      for (Index cell = first / threads; cell * threads < end; ++cell) {
+        double* out = cell == first / threads ? &spills(0, part) : table + cell * stride;
+        for (Index s = std::max<Index>(0, first - cell * threads); s < std::min<Index>(threads, end - cell * threads); ++s)
+          accumulators[thread].add(slices[s], slices[s].begin(cell), slices[s].begin(cell + 1), out);
+        accumulators[thread].flush(out);
+      }
+    });
+    for (Index part = 0; part < parts; ++part)
+      if (cuts[part] < cells * threads)
+        Eigen::ArrayXd::Map(table + cuts[part] / threads * stride, stride) += spills.col(part);
+  }
+
+  constexpr Index kTask = 64;
+  parallel_for(ceil_div(cells, kTask), threads_for(static_cast<double>(cells * stride)), [&](Index task, int) {
+    std::vector<double> tiled(stride);
+    for (Index cell = task * kTask; cell < std::min(cells, (task + 1) * kTask); ++cell) {
+      std::copy_n(table + cell * stride, stride, tiled.data());
+      for (std::size_t i = 0; i < layout.slots.size(); ++i) table[cell * stride + i] = tiled[layout.slots[i]];
+    }
+  });
+  for (const SortedSlice& slice : slices) moments.totals.add(slice.totals);
+  return moments;
+}
+
+// On a line, a row's moments are a few vectors, and go straight to its cell.
+template <class Size, class Count>
+void scatter_block(const std::int32_t* cells, const double* u, const double* weights, const double* values,
+                   Index count, Size degree, Count targets, double* table) {
+  const Index stride = degree * (1 + targets);
+  for (Index i = 0; i < count; i += kWidth) {
+    const Lanes x = Lanes::load(u + i), twice = x + x;
+    Lanes before = x, current = Lanes::all(1);
+    for (Index n = 0; n < degree; n += kWidth) {
+      Lanes terms[kWidth];
+      for (Lanes& term : terms) {
+        term = current;
+        current = mul_sub(twice, current, before);
+        before = term;
+      }
+      transpose(terms);
+      for (int r = 0; r < kWidth; ++r) {
+        double* out = table + cells[i + r] * stride + n;
+        mul_add(terms[r], Lanes::all(weights[i + r]), Lanes::load(out)).store(out);
+        for (Index t = 0; t < targets; ++t) {
+          out += degree;
+          mul_add(terms[r], Lanes::all(values[t * kBlock + i + r]), Lanes::load(out)).store(out);
+        }
+      }
+    }
+  }
+}
+
+Moments line_moments(const Rows& rows, const Axes& axes, const Plan& plan) {
+  const Index degree = plan.degrees[0], stride = degree * (1 + rows.targets()), size = plan.grid.size() * stride;
+  const int threads = threads_for(static_cast<double>(rows.count * stride) / 2);
+  // Summing a fresh table for each stretch of rows keeps rounding errors from growing with their number.
+  constexpr Index kStretch = 1 << 17;
+  const Index parts = threads * std::clamp<Index>(rows.count / (threads * kStretch), 1, 4);
+  const Index step = round_up(std::min(ceil_div(rows.count, parts), 8 * kStretch), kBlock);
+  Buffer<double> partial(parts * size);
+  std::vector<Totals> totals(parts, Totals(rows.targets()));
+  for (Index round = 0; round < rows.count; round += parts * step)
+    parallel_for(parts, threads, [&](Index part, int) {
+      BlockReader reader(rows, axes);
+      Buffer<double> table(size), values(rows.targets() * kBlock);
+      Totals own(rows.targets());
+      alignas(64) std::int32_t cells[kBlock];
+      alignas(64) double u[kBlock];
+      auto running = Eigen::ArrayXd::Map(&partial[part * size], size);
+      if (round == 0) running.setZero();
+      const Index end = std::min(rows.count, round + (part + 1) * step);
+      for (Index stretch = round + part * step; stretch < end; stretch += kStretch) {
+        std::fill_n(table.data(), size, 0.0);
+        for (Index start = stretch; start < std::min(end, stretch + kStretch); start += kBlock) {
+          const Index count = std::min(kBlock, end - start);
+          reader.seek(start, count);
+          plan.grid.locate(reader, cells, u);
+          reader.weighted_values(values.data(), own);
+          const auto scatter = [&](auto terms, auto targets) {
+            scatter_block(cells, u, reader.weights(), values.data(), count, terms, targets, table.data());
+          };
+          if (degree == 8 && rows.targets() == 1) {  // the usual plan, unrolled
+            scatter(std::integral_constant<Index, 8>{}, std::integral_constant<Index, 1>{});
+          } else {
+            scatter(degree, rows.targets());
+          }
+        }
+        running += Eigen::ArrayXd::Map(table.data(), size);
+      }
+      totals[part].add(own);
+    });
+  for (Index part = 1; part < parts; ++part) {
+    Eigen::ArrayXd::Map(partial.data(), size) += Eigen::ArrayXd::Map(&partial[part * size], size);
+    totals[0].add(totals[part]);
+  }
+  return {std::move(partial), stride, totals[0]};
+}
+
+}  // namespace
+
+Moments cell_moments(const Rows& rows, const Axes& axes, const Plan& plan, const CellGrid& slab) {
+  return plan.batch == 0 ? line_moments(rows, axes, plan) : sorted_moments(rows, axes, plan, slab);
+}
+
+}  // namespace physkern

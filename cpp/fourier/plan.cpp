@@ -1,0 +1,108 @@
+#include "fourier/plan.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "support/parallel.hpp"
+
+namespace physkern {
+namespace {
+
+// Costs in cycles, fitted to profiles of the asv suite on an AMD Zen 3. The optimum is flat, so they need not be exact.
+constexpr double kDirectProduct = 3.6 / kWidth;    // per row, frequency and channel
+constexpr double kLocate = 3;                      // per row, axis and slab
+constexpr double kSort = 10;                       // per row
+constexpr double kSumsTerm = 0.75 / kWidth;        // per row and polynomial term
+constexpr double kEvaluationTerm = 0.8 / kWidth;   // per row and polynomial term
+constexpr double kLineTerm = 1.6 / kWidth;         // per row and term, without sorting
+constexpr double kVisitTerm = 2;                   // per term, each time that a cell is taken up
+constexpr double kVisit = 150;                     // per visit
+constexpr double kTransformTerm = 8 + 64. / kWidth;  // per cell and term
+constexpr double kSetUp = 4e4;
+
+constexpr double kLineTableBytes = 256 << 10;  // each thread has one, which should stay in its second-level cache
+constexpr double kTableBytes = 40 << 20;       // larger tables are cut into slabs
+constexpr double kBatchBytes = 16 << 20;       // per pass for sums, per thread and a quarter of it for evaluation
+constexpr double kRowsPerVisit = 128;
+constexpr double kLargestPhase = 3.2;  // across half a cell; beyond it, monomials lose over a digit per axis
+
+// The least 2^a, 3 2^a or 5 2^a that is at least n.
+Index transform_length(double n) {
+  Index best = 0;
+  for (Index length : {1, 3, 5}) {
+    while (static_cast<double>(length) < n) length *= 2;
+    if (best == 0 || length < best) best = length;
+  }
+  return best;
+}
+
+// exp(i a u) = sum_n e_n i^n J_n(a) T_n(u), with e_n <= 2 and |J_n(a)| <= (a / 2)^n / n!. So in d variables the terms
+// of total degree p are bounded by 2^d (sum_j a_j / 2)^p / p!, and they fall faster than geometrically.
+Index degree_for(const Band& band, const std::vector<Index>& steps) {
+  double half_phase = 0, bound = 1;
+  for (std::size_t j = 0; j < steps.size(); ++j) {
+    half_phase += std::numbers::pi * static_cast<double>(band.modes[j]) / static_cast<double>(2 * steps[j]);
+    bound *= 2;
+  }
+  Index degree = 0;
+  while (bound > band.tolerance) bound *= half_phase / static_cast<double>(++degree);
+  return degree;
+}
+
+}  // namespace
+
+std::optional<Plan> plan_pass(Pass pass, Index rows, const Axes& axes, const std::vector<Band>& bands,
+                              Index direct_products) {
+  const Index d = static_cast<Index>(axes.size());
+  const double n = static_cast<double>(rows);
+  double least = kDirectProduct * static_cast<double>(round_up(rows, 4 * kWidth)) * static_cast<double>(direct_products);
+  std::optional<Plan> best;
+  if (d > kMaxCellDimension || least < kSetUp) return best;
+
+  const int threads = available_threads();
+  double channels = 0;
+  for (const Band& band : bands) channels += static_cast<double>(band.count);
+  const double record_bytes = 8 * (static_cast<double>(d) + (pass == Pass::sums ? channels : 1));
+  const double batch_bytes = pass == Pass::sums ? kBatchBytes * std::max(1, threads / 8) : kBatchBytes / 4;
+
+  for (double phase = kLargestPhase; phase > 0.02; phase /= 1.12) {
+    std::vector<Index> steps(d, 1), degrees;
+    for (const Band& band : bands)
+      for (Index j = 0; j < d; ++j)
+        steps[j] = std::max(steps[j], transform_length(std::numbers::pi * static_cast<double>(band.modes[j]) / phase));
+    const CellGrid grid(axes, steps);
+    const double cells = static_cast<double>(grid.size()), layers = static_cast<double>(grid.layers);
+    double terms = 0;
+    for (const Band& band : bands) degrees.push_back(degree_for(band, steps));
+    if (d == 1) std::ranges::fill(degrees, round_up(std::ranges::max(degrees), kWidth));  // whole vectors of terms
+    for (std::size_t b = 0; b < bands.size(); ++b)
+      terms += static_cast<double>(bands[b].count * term_count(d, degrees[b]));
+
+    // Thin slabs would repeat the transform along the first axis many times, so a large output earns a larger table.
+    const double table_bytes = std::max(kTableBytes, 256 * static_cast<double>(direct_products));
+    const double thickness = std::clamp(std::floor(table_bytes / (8 * terms * cells / layers)), 1.0, layers);
+    const double slabs = std::ceil(layers / thickness);
+    // A transform runs over the whole period, however little of it holds rows.
+    const double padding = std::max(1.0, static_cast<double>(steps.back()) / (2 * static_cast<double>(grid.counts.back())));
+    double cycles = kSetUp + n * slabs * kLocate * static_cast<double>(d) +
+                    cells * terms * kTransformTerm * padding * (1 + (slabs - 1) / std::pow(8.0, d - 1));
+    double batch = 0;
+    if (d == 1 && 8 * terms * cells <= kLineTableBytes * std::max(1.0, channels / 2)) {
+      cycles += n * terms * kLineTerm;
+    } else {
+      batch = std::min(std::max(kRowsPerVisit * cells, pass == Pass::sums ? 32768.0 * threads : 32768.0),
+                       batch_bytes / record_bytes);
+      const double visits = cells * std::ceil(n / batch) * -std::expm1(-std::min(n, batch) / cells);
+      cycles += n * (kSort + terms * (pass == Pass::sums ? kSumsTerm : kEvaluationTerm)) +
+                visits * (kVisit + terms * kVisitTerm);
+    }
+    if (cycles < least) {
+      least = cycles;
+      best = Plan{grid, degrees, static_cast<Index>(std::ceil(layers / slabs)), static_cast<Index>(std::ceil(batch))};
+    }
+  }
+  return best;
+}
+
+}  // namespace physkern

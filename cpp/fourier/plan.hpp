@@ -1,0 +1,28 @@
+// Chooses the route, the cells and the degrees for a pass. Every tuning constant of that choice is in plan.cpp.
+#pragma once
+
+#include "fourier/cells.hpp"
+
+namespace physkern {
+
+// `count` sums or series with |k_j| <= modes[j]. On a cell, each wave must be within `tolerance` of its polynomial.
+struct Band {
+  std::vector<Index> modes;
+  Index count;
+  double tolerance;
+};
+
+struct Plan {
+  CellGrid grid;
+  std::vector<Index> degrees;  // per band
+  Index thickness;             // of a slab
+  Index batch;                 // rows sorted by cell at a time; 0 on a line so short that rows need no sorting
+};
+
+enum class Pass { sums, evaluation };
+
+// Nothing if the direct route, with this many products per row, is cheaper.
+std::optional<Plan> plan_pass(Pass pass, Index rows, const Axes& axes, const std::vector<Band>& bands,
+                              Index direct_products);
+
+}  // namespace physkern

@@ -1,0 +1,102 @@
+#include "linalg/cholesky.hpp"
+
+#include <Eigen/Cholesky>
+#include <algorithm>
+
+#include "linalg/product.hpp"
+#include "support/lanes.hpp"
+#include "support/parallel.hpp"
+
+namespace physkern {
+namespace {
+
+constexpr Index kLeaf = 48;  // a multiple of the product kernel's height in every instruction set
+constexpr Index kStripOrder = 8 * kLeaf;
+
+Index split(Index n) { return round_up(n / 2, n > 4 * kLeaf ? 2 * kLeaf : kLeaf); }
+
+// Substitution, with vector lanes over N kWidth of the right-hand sides at a time.
+template <int N>
+void substitute(View L, View B, bool transposed) {
+  const Index n = L.rows;
+  if (transposed) {  // L' read from its far corner is lower triangular
+    L = {&L(n - 1, n - 1), n, n, -L.col_stride, -L.row_stride};
+    B = {&B(n - 1, 0), n, B.cols, -B.row_stride, B.col_stride};
+  }
+  alignas(64) double x[kLeaf][N * kWidth], reciprocal[kLeaf];
+  for (Index i = 0; i < n; ++i) reciprocal[i] = 1 / L(i, i);
+  for (Index first = 0; first < B.cols; first += N * kWidth) {
+    const Index count = std::min<Index>(N * kWidth, B.cols - first);
+    for (Index i = 0; i < n; ++i) {
+      for (Index j = 0; j < count; ++j) x[i][j] = B(i, first + j);
+      std::fill(x[i] + count, x[i] + N * kWidth, 0.0);
+    }
+    for (Index i = 0; i < n; ++i) {
+      Lanes sum[N];
+      for (int v = 0; v < N; ++v) sum[v] = Lanes::load(x[i] + v * kWidth);
+      for (Index k = 0; k < i; ++k)
+        for (int v = 0; v < N; ++v) sum[v] = sub_mul(Lanes::all(L(i, k)), Lanes::load(x[k] + v * kWidth), sum[v]);
+      for (int v = 0; v < N; ++v) (sum[v] * Lanes::all(reciprocal[i])).store(x[i] + v * kWidth);
+    }
+    for (Index i = 0; i < n; ++i)
+      for (Index j = 0; j < count; ++j) B(i, first + j) = x[i][j];
+  }
+}
+
+}  // namespace
+
+void solve_triangular(View L, View B, bool transposed) {
+  const Index n = L.rows;
+  if (n == 0) return;
+  // Under a small triangle, strips of right-hand sides stay in cache and need no barrier between them.
+  if (n <= kStripOrder && B.cols > 2 * kLeaf) {
+    const int threads = threads_for(static_cast<double>(n * n * B.cols) / 8);
+    const Index step = B.cols > 16 * kLeaf * threads ? 4 * kLeaf : 2 * kLeaf;
+    if (B.cols > 4 * kLeaf || threads > 1) {
+      return parallel_for(ceil_div(B.cols, step), threads, [&](Index task, int) {
+        solve_triangular(L, B.middle_cols(task * step, std::min(step, B.cols - task * step)), transposed);
+      });
+    }
+  }
+  if (n <= kLeaf) return B.cols <= 2 * kWidth ? substitute<2>(L, B, transposed) : substitute<8>(L, B, transposed);
+
+  const Index h = split(n), rest = n - h;
+  const View top = B.middle_rows(0, h), bottom = B.middle_rows(h, rest), below = L.block(h, 0, rest, h);
+  if (transposed) {
+    solve_triangular(L.block(h, h, rest, rest), bottom, true);
+    add_product(top, -1, below.transposed(), bottom);
+    solve_triangular(L.block(0, 0, h, h), top, true);
+  } else {
+    solve_triangular(L.block(0, 0, h, h), top, false);
+    add_product(bottom, -1, below, top);
+    solve_triangular(L.block(h, h, rest, rest), bottom, false);
+  }
+}
+
+bool cholesky(View A) {
+  const Index n = A.rows;
+  if (n <= kLeaf) {
+    auto leaf = A.matrix();
+    return Eigen::LLT<Eigen::Ref<Eigen::MatrixXd>>(leaf).info() == Eigen::Success && leaf.diagonal().allFinite();
+  }
+  const Index h = split(n), rest = n - h;
+  const View corner = A.block(0, 0, h, h), below = A.block(h, 0, rest, h), trailing = A.block(h, h, rest, rest);
+  if (!cholesky(corner)) return false;
+  solve_triangular(corner, below.transposed(), false);
+  add_product(trailing, -1, below, below.transposed(), Part::lower);
+  return cholesky(trailing);
+}
+
+// A trailing block of the inverse is the inverse of the trailing block of L times its transpose.
+void invert_from_factor(View L, View inverse) {
+  const Index n = L.rows, step = n < 16 * kLeaf ? kLeaf : 2 * kLeaf;
+  parallel_for(ceil_div(n, step), threads_for(static_cast<double>(n * n * n) / 16), [&](Index task, int) {
+    const Index first = task * step, rest = n - first;
+    const View columns = inverse.block(first, first, rest, std::min(step, rest));
+    columns.matrix().setIdentity();
+    solve_triangular(L.block(first, first, rest, rest), columns, false);
+    solve_triangular(L.block(first, first, rest, rest), columns, true);
+  });
+}
+
+}  // namespace physkern

@@ -1,0 +1,77 @@
+#include "support/parallel.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+
+#ifdef _OPENMP
+#include <omp.h>
+#ifndef _WIN32
+#include <pthread.h>
+#endif
+#endif
+
+namespace physkern {
+namespace {
+
+constexpr double kCyclesPerThread = 6e4;  // waking a thread costs about a third of this
+
+void (*interrupt_check)() = [] {};
+
+#ifdef _OPENMP
+bool forked = false;
+#ifndef _WIN32
+// libgomp's pool does not survive a fork, and a parallel region in the child would wait for it for ever.
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+#endif
+
+void run_on_team(Index count, int threads, const std::function<void(Index, int)>& task) {
+  std::atomic<Index> next{0};
+  std::atomic<bool> failed{false};
+  std::exception_ptr failure;
+#pragma omp parallel num_threads(threads)
+  {
+    const int thread = omp_get_thread_num();
+    try {
+      for (Index i = next++; i < count && !failed; i = next++) {
+        if (thread == 0) interrupt_check();
+        task(i, thread);
+      }
+    } catch (...) {
+      if (!failed.exchange(true)) failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+bool in_team() { return omp_in_parallel(); }
+#else
+bool in_team() { return false; }
+#endif
+
+}  // namespace
+
+int available_threads() {
+#ifdef _OPENMP
+  if (!forked && !in_team()) return omp_get_max_threads();
+#endif
+  return 1;
+}
+
+int threads_for(double cycles) {
+  return static_cast<int>(std::clamp(cycles / kCyclesPerThread, 1.0, static_cast<double>(available_threads())));
+}
+
+void parallel_for(Index count, [[maybe_unused]] int threads, const std::function<void(Index, int)>& task) {
+#ifdef _OPENMP
+  if (threads > 1 && count > 1) return run_on_team(count, threads, task);
+#endif
+  for (Index i = 0; i < count; ++i) {
+    if (!in_team()) interrupt_check();
+    task(i, 0);
+  }
+}
+
+void set_interrupt_check(void (*check)()) { interrupt_check = check; }
+
+}  // namespace physkern
