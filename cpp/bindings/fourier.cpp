@@ -12,7 +12,9 @@ using Weights = std::optional<py::array>;
 
 Column view_column(const py::array& array, Index count) {
   require(array.ndim() == 1 && array.shape(0) == count, "columns must be vectors of one length");
-  const auto as = [&](Column::Type type) { return Column{static_cast<const char*>(array.data()), array.strides(0), type}; };
+  const auto as = [&](Column::Type type) {
+    return Column{static_cast<const char*>(array.data()), array.strides(0), type};
+  };
   if (py::isinstance<py::array_t<double>>(array)) return as(Column::Type::float64);
   if (py::isinstance<py::array_t<float>>(array)) return as(Column::Type::float32);
   if (py::isinstance<py::array_t<std::int64_t>>(array)) return as(Column::Type::int64);
@@ -79,7 +81,8 @@ py::array py_evaluate(const Columns& x, const Contiguous<double>& table, const C
   require(coefficients.ndim() == 2 && coefficients.shape(0) == k.shape(0), "coefficients must be H x series");
   const Index series = coefficients.shape(1);
   py::array_t<double> out({rows.count, series});
-  without_gil([&] { evaluate_series(rows, axes, frequencies, coefficients.data(), series, tolerance, out.mutable_data()); });
+  without_gil(
+      [&] { evaluate_series(rows, axes, frequencies, coefficients.data(), series, tolerance, out.mutable_data()); });
   return out;
 }
 

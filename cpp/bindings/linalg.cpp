@@ -67,7 +67,8 @@ py::tuple py_largest_eigenpairs(const py::function& apply, Index size, Index cou
     out.matrix() = view(result).matrix();
   };
   const Eigenpairs pairs = without_gil([&] { return largest_eigenpairs(call, size, count, max_vectors); });
-  return py::make_tuple(py::array_t<double>(count, pairs.values.data()), ColumnMajor({size, count}, pairs.vectors.data()));
+  return py::make_tuple(py::array_t<double>(count, pairs.values.data()),
+                        ColumnMajor({size, count}, pairs.vectors.data()));
 }
 
 }  // namespace

@@ -14,7 +14,8 @@ struct TransformFactor {
   const Index* offsets;
 };
 
-// The bilinear form (f, g) -> integral of (A f)(B g) against a measure, where A e_k = left[k] e_k, B e_k = right[k] e_k.
+// The bilinear form (f, g) -> integral of (A f)(B g) against a measure, where A e_k = left[k] e_k, B e_k = right[k]
+// e_k.
 struct FormTerm {
   const Complex* left;
   const Complex* right;

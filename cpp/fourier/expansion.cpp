@@ -150,11 +150,13 @@ void Expansion::contract(const Stage& stage, const T* terms, Complex* waves) con
     const ComplexLanes rotation = powers_of_i(n, end);
     std::fill_n(line, length, ComplexLanes::zero());
     for (Index c = 0; c < stage.cells; ++c)
-      line[stage.first_cell + c] = load_terms(terms + term + c * cell_step, std::min<Index>(kWidth, end - n)) * rotation;
+      line[stage.first_cell + c] =
+          load_terms(terms + term + c * cell_step, std::min<Index>(kWidth, end - n)) * rotation;
     const ComplexLanes* spectrum = axis.transform(line, line + length);
     Cyclic k(axis.lowest, length);
     for (Index q = 0; q < axis.count; ++q) {
-      const ComplexLanes product = mul_add(Lanes::load(&axis.bessel[q * row + n]), spectrum[k.next()], ComplexLanes::zero());
+      const ComplexLanes product =
+          mul_add(Lanes::load(&axis.bessel[q * row + n]), spectrum[k.next()], ComplexLanes::zero());
       waves[wave + q * wave_step] += times(axis.phases[q], product.sum());
     }
   });

@@ -63,9 +63,16 @@ void chebyshev_rows(const double* u, Index count, Index degree, double* rows) {
   }
 }
 
-// out[n kGroup + r] += left[r] . (row n of right), for n < N.
-template <int N>
-void add_tile(const double* const* left, const double* right, Index count, double* out) {
+// The prefixes of a group. In three dimensions each is a product, which the group's first tile forms on its way.
+struct Group {
+  const double *first[kGroup], *middle[kGroup];
+  double* products;
+};
+
+// out[n kGroup + r] += (prefix r) . (row n of right), for n < N.
+template <int N, bool Multiply>
+void add_tile(Group& prefixes, const double* right, Index count, double* out) {
+  const Group group = prefixes;
   Lanes sums[N][kGroup];
   for (int n = 0; n < N; ++n)
     for (int r = 0; r < kGroup; ++r) sums[n][r] = Lanes::zero();
@@ -73,13 +80,19 @@ void add_tile(const double* const* left, const double* right, Index count, doubl
     Lanes last[N];
     for (int n = 0; n < N; ++n) last[n] = Lanes::load(right + n * kRow + i);
     for (int r = 0; r < kGroup; ++r) {
-      const Lanes prefix = Lanes::load(left[r] + i);
+      Lanes prefix = Lanes::load(group.first[r] + i);
+      if constexpr (Multiply) (prefix = prefix * Lanes::load(group.middle[r] + i)).store(group.products + r * kRow + i);
       for (int n = 0; n < N; ++n) sums[n][r] = mul_add(prefix, last[n], sums[n][r]);
     }
   }
   for (int n = 0; n < N; ++n)
     for (int r = 0; r < kGroup; r += kWidth) sum_each(&sums[n][r]).add_to(out + n * kGroup + r);
+  if constexpr (Multiply)
+    for (int r = 0; r < kGroup; ++r) prefixes.first[r] = group.products + r * kRow;
 }
+
+template <bool Multiply>
+constexpr std::array kTiles{add_tile<1, Multiply>, add_tile<2, Multiply>, add_tile<3, Multiply>};
 
 // One thread's staging area for the rows of a cell.
 class CellAccumulator {
@@ -126,12 +139,17 @@ class CellAccumulator {
     chebyshev_rows(fields + (d_ - 1) * kRow, count, degree_, last_);
 
     for (std::size_t g = 0; g < layout_.prefixes.size(); g += kGroup) {
-      const double* left[kGroup];
-      for (int r = 0; r < kGroup; ++r) left[r] = prefix_row(layout_.prefixes[g + r], count, products_ + r * kRow);
+      Group group{{}, {}, products_};
+      for (int r = 0; r < kGroup; ++r) {
+        const Layout::Prefix& prefix = layout_.prefixes[g + r];
+        group.first[r] = first_ + (prefix.channel * degree_ + prefix.index[0]) * kRow;
+        group.middle[r] = middle_ + prefix.index[1] * kRow;
+      }
       const Index length = layout_.prefixes[g].length;
       for (Index n = 0; n < length;) {
         const Index size = length - n == 4 ? 2 : std::min<Index>(3, length - n);  // a tile of one waits on latency
-        (size == 3 ? add_tile<3> : size == 2 ? add_tile<2> : add_tile<1>)(left, last_ + n * kRow, count, moments);
+        prefetch(moments + size * kGroup);
+        (d_ > 2 && n == 0 ? kTiles<true> : kTiles<false>)[size - 1](group, last_ + n* kRow, count, moments);
         n += size;
         moments += size * kGroup;
       }
@@ -140,15 +158,6 @@ class CellAccumulator {
   }
 
  private:
-  const double* prefix_row(const Layout::Prefix& prefix, Index count, double* scratch) const {
-    const double* first = first_ + (prefix.channel * degree_ + prefix.index[0]) * kRow;
-    if (prefix.index[1] == 0) return first;
-    const double* middle = middle_ + prefix.index[1] * kRow;
-    for (Index i = 0; i < count; i += 2 * kWidth)
-      for (Index at : {i, i + kWidth}) (Lanes::load(first + at) * Lanes::load(middle + at)).store(scratch + at);
-    return scratch;
-  }
-
   const Layout& layout_;
   const std::vector<Index>& degrees_;
   Index d_, degree_, staged_ = 0;
@@ -201,7 +210,8 @@ Moments sorted_moments(const Rows& rows, const Axes& axes, const Plan& plan, con
       spills.col(part).setZero();
       for (Index cell = first / threads; cell * threads < end; ++cell) {
         double* out = cell == first / threads ? &spills(0, part) : table + cell * stride;
-        for (Index s = std::max<Index>(0, first - cell * threads); s < std::min<Index>(threads, end - cell * threads); ++s)
+        for (Index s = std::max<Index>(0, first - cell * threads); s < std::min<Index>(threads, end - cell * threads);
+             ++s)
           accumulators[thread].add(slices[s], slices[s].begin(cell), slices[s].begin(cell + 1), out);
         accumulators[thread].flush(out);
       }
@@ -225,10 +235,11 @@ Moments sorted_moments(const Rows& rows, const Axes& axes, const Plan& plan, con
 
 // On a line, a row's moments are a few vectors, and go straight to its cell.
 template <class Size, class Count>
-void scatter_block(const std::int32_t* cells, const double* u, const double* weights, const double* values,
-                   Index count, Size degree, Count targets, double* table) {
+void scatter_block(const std::int32_t* cells, const double* u, const double* weights, const double* values, Index count,
+                   Size degree, Count targets, Lookahead ahead, double* table) {
   const Index stride = degree * (1 + targets);
   for (Index i = 0; i < count; i += kWidth) {
+    ahead.touch(i);
     const Lanes x = Lanes::load(u + i), twice = x + x;
     Lanes before = x, current = Lanes::all(1);
     for (Index n = 0; n < degree; n += kWidth) {
@@ -253,54 +264,56 @@ void scatter_block(const std::int32_t* cells, const double* u, const double* wei
 
 Moments line_moments(const Rows& rows, const Axes& axes, const Plan& plan) {
   const Index degree = plan.degrees[0], stride = degree * (1 + rows.targets()), size = plan.grid.size() * stride;
-  const int threads = threads_for(static_cast<double>(rows.count * stride) / 2);
-  // Summing a fresh table for each stretch of rows keeps rounding errors from growing with their number.
+  Moments moments{Buffer<double>(size), stride, Totals(rows.targets())};
+  std::fill_n(moments.table.data(), size, 0.0);
+  BlockReader reader(rows, axes);
+  Buffer<double> table(size), values(rows.targets() * kBlock);
+  alignas(64) std::int32_t cells[kBlock];
+  alignas(64) double u[kBlock];
+  // A fresh table for each stretch of rows keeps rounding errors from growing with their number.
   constexpr Index kStretch = 1 << 17;
-  const Index parts = threads * std::clamp<Index>(rows.count / (threads * kStretch), 1, 4);
-  const Index step = round_up(std::min(ceil_div(rows.count, parts), 8 * kStretch), kBlock);
-  Buffer<double> partial(parts * size);
-  std::vector<Totals> totals(parts, Totals(rows.targets()));
-  for (Index round = 0; round < rows.count; round += parts * step)
-    parallel_for(parts, threads, [&](Index part, int) {
-      BlockReader reader(rows, axes);
-      Buffer<double> table(size), values(rows.targets() * kBlock);
-      Totals own(rows.targets());
-      alignas(64) std::int32_t cells[kBlock];
-      alignas(64) double u[kBlock];
-      auto running = Eigen::ArrayXd::Map(&partial[part * size], size);
-      if (round == 0) running.setZero();
-      const Index end = std::min(rows.count, round + (part + 1) * step);
-      for (Index stretch = round + part * step; stretch < end; stretch += kStretch) {
-        std::fill_n(table.data(), size, 0.0);
-        for (Index start = stretch; start < std::min(end, stretch + kStretch); start += kBlock) {
-          const Index count = std::min(kBlock, end - start);
-          reader.seek(start, count);
-          plan.grid.locate(reader, cells, u);
-          reader.weighted_values(values.data(), own);
-          const auto scatter = [&](auto terms, auto targets) {
-            scatter_block(cells, u, reader.weights(), values.data(), count, terms, targets, table.data());
-          };
-          if (degree == 8 && rows.targets() == 1) {  // the usual plan, unrolled
-            scatter(std::integral_constant<Index, 8>{}, std::integral_constant<Index, 1>{});
-          } else {
-            scatter(degree, rows.targets());
-          }
-        }
-        running += Eigen::ArrayXd::Map(table.data(), size);
+  parallel_for(ceil_div(rows.count, kStretch), 1, [&](Index stretch, int) {
+    std::fill_n(table.data(), size, 0.0);
+    for (Index start = stretch * kStretch; start < std::min(rows.count, (stretch + 1) * kStretch); start += kBlock) {
+      const Index count = std::min(kBlock, rows.count - start);
+      reader.seek(start, count);
+      plan.grid.locate(reader, cells, u);
+      reader.weighted_values(values.data(), moments.totals);
+      const Lookahead ahead = reader.lookahead(rows.x[0], rows.last_column());
+      const auto scatter = [&](auto terms, auto targets) {
+        scatter_block(cells, u, reader.weights(), values.data(), count, terms, targets, ahead, table.data());
+      };
+      if (degree == 8 && rows.targets() == 1) {  // the usual plan, unrolled
+        scatter(std::integral_constant<Index, 8>{}, std::integral_constant<Index, 1>{});
+      } else {
+        scatter(degree, rows.targets());
       }
-      totals[part].add(own);
-    });
-  for (Index part = 1; part < parts; ++part) {
-    Eigen::ArrayXd::Map(partial.data(), size) += Eigen::ArrayXd::Map(&partial[part * size], size);
-    totals[0].add(totals[part]);
-  }
-  return {std::move(partial), stride, totals[0]};
+    }
+    Eigen::ArrayXd::Map(moments.table.data(), size) += Eigen::ArrayXd::Map(table.data(), size);
+  });
+  return moments;
 }
 
 }  // namespace
 
 Moments cell_moments(const Rows& rows, const Axes& axes, const Plan& plan, const CellGrid& slab) {
-  return plan.batch == 0 ? line_moments(rows, axes, plan) : sorted_moments(rows, axes, plan, slab);
+  const Index step = ceil_div(rows.count, plan.tables), count = ceil_div(rows.count, step);
+  std::vector<std::optional<Moments>> parts(count);
+  parallel_for(count, available_threads(), [&](Index part, int) {
+    const Rows own = rows.slice(part * step, std::min(step, rows.count - part * step));
+    parts[part] = plan.batch == 0 ? line_moments(own, axes, plan) : sorted_moments(own, axes, plan, slab);
+  });
+  Moments& total = *parts[0];
+  constexpr Index kTask = 1 << 14;
+  const Index size = slab.size() * total.stride;
+  parallel_for(ceil_div(size, kTask), threads_for(static_cast<double>(size * (count - 1))), [&](Index task, int) {
+    const auto of = [&](Moments& m) {
+      return Eigen::ArrayXd::Map(&m.table[task * kTask], std::min(kTask, size - task * kTask));
+    };
+    for (Index part = 1; part < count; ++part) of(total) += of(*parts[part]);
+  });
+  for (Index part = 1; part < count; ++part) total.totals.add(parts[part]->totals);
+  return std::move(total);
 }
 
 }  // namespace physkern

@@ -10,20 +10,22 @@ namespace physkern {
 namespace {
 
 // Costs in cycles, fitted to profiles of the asv suite on an AMD Zen 3. The optimum is flat, so they need not be exact.
-constexpr double kDirectProduct = 3.6 / kWidth;    // per row, frequency and channel
-constexpr double kLocate = 3;                      // per row, axis and slab
-constexpr double kSort = 10;                       // per row
-constexpr double kSumsTerm = 0.75 / kWidth;        // per row and polynomial term
-constexpr double kEvaluationTerm = 0.8 / kWidth;   // per row and polynomial term
-constexpr double kLineTerm = 1.6 / kWidth;         // per row and term, without sorting
-constexpr double kVisitTerm = 2;                   // per term, each time that a cell is taken up
-constexpr double kVisit = 150;                     // per visit
+constexpr double kDirectProduct = 3.6 / kWidth;      // per row, frequency and channel
+constexpr double kLocate = 3;                        // per row, axis and slab
+constexpr double kSort = 10;                         // per row
+constexpr double kShare = 20;                        // per row, when sorted rows cross between cores
+constexpr double kSumsTerm = 0.75 / kWidth;          // per row and polynomial term
+constexpr double kEvaluationTerm = 0.8 / kWidth;     // per row and polynomial term
+constexpr double kLineTerm = 1.6 / kWidth;           // per row and term, without sorting
+constexpr double kVisitTerm = 2;                     // per term, each time that a cell is taken up
+constexpr double kVisit = 150;                       // per visit
 constexpr double kTransformTerm = 8 + 64. / kWidth;  // per cell and term
 constexpr double kSetUp = 4e4;
 
 constexpr double kLineTableBytes = 256 << 10;  // each thread has one, which should stay in its second-level cache
 constexpr double kTableBytes = 40 << 20;       // larger tables are cut into slabs
-constexpr double kBatchBytes = 16 << 20;       // per pass for sums, per thread and a quarter of it for evaluation
+constexpr double kSliceBytes = 8 << 20;        // of rows that one thread sorts at a time
+constexpr double kPrivateBytes = 48 << 20;     // over all threads; beyond it they share one table
 constexpr double kRowsPerVisit = 128;
 constexpr double kLargestPhase = 3.2;  // across half a cell; beyond it, monomials lose over a digit per axis
 
@@ -56,15 +58,14 @@ std::optional<Plan> plan_pass(Pass pass, Index rows, const Axes& axes, const std
                               Index direct_products) {
   const Index d = static_cast<Index>(axes.size());
   const double n = static_cast<double>(rows);
-  double least = kDirectProduct * static_cast<double>(round_up(rows, 4 * kWidth)) * static_cast<double>(direct_products);
+  double least =
+      kDirectProduct * static_cast<double>(round_up(rows, 4 * kWidth)) * static_cast<double>(direct_products);
   std::optional<Plan> best;
   if (d > kMaxCellDimension || least < kSetUp) return best;
 
-  const int threads = available_threads();
   double channels = 0;
   for (const Band& band : bands) channels += static_cast<double>(band.count);
   const double record_bytes = 8 * (static_cast<double>(d) + (pass == Pass::sums ? channels : 1));
-  const double batch_bytes = pass == Pass::sums ? kBatchBytes * std::max(1, threads / 8) : kBatchBytes / 4;
 
   for (double phase = kLargestPhase; phase > 0.02; phase /= 1.12) {
     std::vector<Index> steps(d, 1), degrees;
@@ -84,22 +85,30 @@ std::optional<Plan> plan_pass(Pass pass, Index rows, const Axes& axes, const std
     const double thickness = std::clamp(std::floor(table_bytes / (8 * terms * cells / layers)), 1.0, layers);
     const double slabs = std::ceil(layers / thickness);
     // A transform runs over the whole period, however little of it holds rows.
-    const double padding = std::max(1.0, static_cast<double>(steps.back()) / (2 * static_cast<double>(grid.counts.back())));
+    const double padding =
+        std::max(1.0, static_cast<double>(steps.back()) / (2 * static_cast<double>(grid.counts.back())));
     double cycles = kSetUp + n * slabs * kLocate * static_cast<double>(d) +
                     cells * terms * kTransformTerm * padding * (1 + (slabs - 1) / std::pow(8.0, d - 1));
-    double batch = 0;
-    if (d == 1 && 8 * terms * cells <= kLineTableBytes * std::max(1.0, channels / 2)) {
-      cycles += n * terms * kLineTerm;
+    const double bytes = 8 * terms * cells;
+    double batch = 0, tables = 1;
+    if (d == 1 && bytes <= kLineTableBytes * std::max(1.0, channels / 2)) {
+      tables = threads_for(n * terms * kLineTerm);
+      tables *= std::clamp(std::floor(n / (tables * (1 << 20))), 1.0, 4.0);  // spare shares even out busy cores
+      cycles += n * terms * kLineTerm + tables * bytes / 4;
     } else {
-      batch = std::min(std::max(kRowsPerVisit * cells, pass == Pass::sums ? 32768.0 * threads : 32768.0),
-                       batch_bytes / record_bytes);
+      const double team = pass == Pass::sums ? threads_for(n * (kSort + terms * kSumsTerm)) : 1;
+      if (team * (bytes + kSliceBytes) <= kPrivateBytes && n > team * kRowsPerVisit * cells) tables = team;
+      const double sharing = team / tables;  // threads that work on one batch
+      batch = std::min(std::max(kRowsPerVisit * cells, 32768 * sharing),
+                       kSliceBytes * std::min(sharing, std::max(4.0, sharing / 4)) / record_bytes);
       const double visits = cells * std::ceil(n / batch) * -std::expm1(-std::min(n, batch) / cells);
-      cycles += n * (kSort + terms * (pass == Pass::sums ? kSumsTerm : kEvaluationTerm)) +
+      cycles += n * (kSort + (sharing > 1 ? kShare : 0) + terms * (pass == Pass::sums ? kSumsTerm : kEvaluationTerm)) +
                 visits * (kVisit + terms * kVisitTerm);
     }
     if (cycles < least) {
       least = cycles;
-      best = Plan{grid, degrees, static_cast<Index>(std::ceil(layers / slabs)), static_cast<Index>(std::ceil(batch))};
+      best = Plan{grid, degrees, static_cast<Index>(std::ceil(layers / slabs)), static_cast<Index>(std::ceil(batch)),
+                  static_cast<Index>(tables)};
     }
   }
   return best;

@@ -17,6 +17,7 @@ struct Plan {
   std::vector<Index> degrees;  // per band
   Index thickness;             // of a slab
   Index batch;                 // rows sorted by cell at a time; 0 on a line so short that rows need no sorting
+  Index tables;  // of moments: one for all threads, or while those are small, one for each share of the rows
 };
 
 enum class Pass { sums, evaluation };

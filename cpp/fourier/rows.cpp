@@ -73,6 +73,15 @@ const double* Column::read(Index start, Index count, double* scratch) const {
   return scratch;
 }
 
+Rows Rows::slice(Index start, Index size) const {
+  Rows part = *this;
+  part.count = size;
+  for (Column& column : part.x) column.data += start * column.stride;
+  for (Column& column : part.y) column.data += start * column.stride;
+  if (weight) part.weight->data += start * weight->stride;
+  return part;
+}
+
 void Totals::add(const Totals& other) {
   rows += other.rows;
   weight += other.weight;
@@ -98,6 +107,11 @@ void BlockReader::seek(Index start, Index count) {
     std::fill(weight_scratch_ + count, weight_scratch_ + kBlock, 0.0);
     weights_ = weight_scratch_;
   }
+}
+
+Lookahead BlockReader::lookahead(const Column& first, const Column& second) const {
+  const Index start = std::min(start_ + 2 * kBlock, rows_.count - count_);
+  return {first.data + start * first.stride, second.data + start * second.stride, first.stride, second.stride};
 }
 
 void BlockReader::positions(Index j, double steps, double* out) {
@@ -148,21 +162,23 @@ void BlockReader::weighted_values(double* out, Totals& totals) {
 
 void bounds(const Rows& rows, double* lower, double* upper) {
   constexpr Index kTask = 256 * kBlock;
-  const Index d = rows.dimension(), tasks = ceil_div(rows.count, kTask);
+  const Index d = rows.dimension();
+  const int threads = threads_for(static_cast<double>(rows.count * d));
   // Row 2j is the least and row 2j + 1 the negated greatest, so that one minimum serves both.
-  Eigen::ArrayXXd found = Eigen::ArrayXXd::Constant(2 * d, tasks + 1, kInfinity);
-  parallel_for(tasks, threads_for(static_cast<double>(rows.count * d)), [&](Index task, int) {
+  Eigen::ArrayXXd found = Eigen::ArrayXXd::Constant(2 * d + 8, threads, kInfinity);  // padded to a cache line
+  parallel_for(ceil_div(rows.count, kTask), threads, [&](Index task, int thread) {
     alignas(64) double scratch[kBlock], weight_scratch[kBlock];
     for (Index start = task * kTask; start < std::min(rows.count, (task + 1) * kTask); start += kBlock) {
       const Index count = std::min(kBlock, rows.count - start);
       const double* weights = rows.weight ? rows.weight->read(start, count, weight_scratch) : nullptr;
-      const Index counted = weights ? std::find_if(weights, weights + count, [](double w) { return w != 0; }) - weights : 0;
+      const Index counted =
+          weights ? std::find_if(weights, weights + count, [](double w) { return w != 0; }) - weights : 0;
       if (counted == count) continue;
       for (Index j = 0; j < d; ++j) {
         const double* x = rows.x[j].read(start, count, scratch);
         const Range range = range_of(weights ? park_weightless(x, weights, x[counted], scratch) : x);
         const Eigen::Array2d ends(range.least(), -range.greatest());
-        found.block<2, 1>(2 * j, task) = ends.min<Eigen::PropagateNaN>(found.block<2, 1>(2 * j, task));
+        found.block<2, 1>(2 * j, thread) = ends.min<Eigen::PropagateNaN>(found.block<2, 1>(2 * j, thread));
       }
     }
   });

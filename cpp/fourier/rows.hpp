@@ -29,6 +29,8 @@ struct Rows {
   std::vector<double> shift;  // subtracted from each y
 
   Index dimension() const { return static_cast<Index>(x.size()); }
+  Rows slice(Index start, Index size) const;
+  const Column& last_column() const { return y.empty() ? x.back() : y.back(); }
   Index targets() const { return static_cast<Index>(y.size()); }
 };
 
@@ -55,6 +57,18 @@ struct Totals {
   void add(const Totals& other);
 };
 
+// Fetches two columns of a later block while this one is worked on. A block's burst of reads is too short for the
+// processor to learn from, and would otherwise wait on memory with nothing else to do.
+struct Lookahead {
+  const char *first, *second;
+  Index first_stride, second_stride;
+
+  void touch(Index row) const {
+    prefetch(first + row * first_stride);
+    prefetch(second + row * second_stride);
+  }
+};
+
 // One thread's view of a block. Every array holds kBlock values; those past `count` have no weight.
 class BlockReader {
  public:
@@ -64,6 +78,7 @@ class BlockReader {
   void seek(Index start, Index count);
   // Cuts the period of axis j into `steps`, and writes each row's distance from the origin in steps. Throws BadRow.
   void positions(Index j, double steps, double* out);
+  Lookahead lookahead(const Column& first, const Column& second) const;
   const double* weights() const { return weights_; }
   // Writes w (y - shift) for each target at out + t kBlock, and adds the block to `totals`. Throws BadRow.
   void weighted_values(double* out, Totals& totals);

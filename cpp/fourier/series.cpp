@@ -128,11 +128,13 @@ void evaluate_line(const Rows& rows, const Axes& axes, const CellGrid& grid, con
       const Index count = std::min(kBlock, rows.count - start), stride = series * degree;
       reader.seek(start, count);
       grid.locate(reader, cells, u);
+      const Lookahead ahead = reader.lookahead(rows.x[0], rows.x[0]);
       double* const values = series == 1 && count == kBlock ? out + start : scratch;
       for (Index s = 0; s < series; ++s) {
         const double* table = polynomials.of(0, s);
         const auto evaluate = [&](auto terms) {
           for (Index i = 0; i < count; i += kWidth) {
+            ahead.touch(i);
             const Lanes x = Lanes::load(u + i);
             Lanes sum = Lanes::zero(), coefficients[kWidth];
             for (Index n = terms - kWidth; n >= 0; n -= kWidth) {

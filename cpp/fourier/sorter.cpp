@@ -39,7 +39,11 @@ void SortedSlice::sort(const CellGrid& grid, Index start, Index end) {
     const Index count = std::min(kBlock, end - first);
     reader.seek(first, count);
     grid.locate(reader, cells, block);
-    for (Index i = 0; i < count; ++i) ++cursors[cells[i] + 1];
+    const Lookahead ahead = reader.lookahead(rows_.x[0], rows_.x.back());
+    for (Index i = 0; i < count; ++i) {
+      if (i % 2 == 0) ahead.touch(i);
+      ++cursors[cells[i] + 1];
+    }
   }
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
 
@@ -47,7 +51,9 @@ void SortedSlice::sort(const CellGrid& grid, Index start, Index end) {
     const Index count = std::min(kBlock, end - first);
     reader.seek(first, count);
     grid.locate(reader, cells, block);
+    const Lookahead ahead = reader.lookahead(rows_.x[0], rows_.last_column());
     for (Index i = 0; i < count; ++i) {
+      if (i % 2 == 0) ahead.touch(i);
       cells[i] = cursors[cells[i]]++;
       prefetch(records + (cells[i] + 1) * fields_ - 1);
     }

@@ -12,10 +12,10 @@ namespace {
 
 using Eigen::MatrixXd;
 
-constexpr Index kFirstBlock = 8;    // makes the products compute-bound, and exceeds a cube's multiplicities
-constexpr double kResidual = 1e-9;  // relative to the eigenvalue
+constexpr Index kFirstBlock = 8;     // makes the products compute-bound, and exceeds a cube's multiplicities
+constexpr double kResidual = 1e-9;   // relative to the eigenvalue
 constexpr double kRounding = 1e-15;  // relative to the largest eigenvalue
-constexpr double kCluster = 1e-6;   // relative gap under which eigenvalues count as repeated
+constexpr double kCluster = 1e-6;    // relative gap under which eigenvalues count as repeated
 
 // An orthonormal basis that grows a block at a time.
 class KrylovBasis {
@@ -54,7 +54,8 @@ class KrylovBasis {
   }
 
   MatrixXd random(Index count) {
-    return MatrixXd::NullaryExpr(vectors_.rows(), count, [&] { return static_cast<double>(bits_() >> 11) * 0x1p-52 - 1; });
+    return MatrixXd::NullaryExpr(vectors_.rows(), count,
+                                 [&] { return static_cast<double>(bits_() >> 11) * 0x1p-52 - 1; });
   }
 
  private:
@@ -92,7 +93,8 @@ Eigenpairs block_lanczos(const SymmetricOperator& apply, Index order, Index coun
         throw NotConverged("Lanczos found " + std::to_string(converged) + " of " + std::to_string(count) +
                            " eigenvalues with " + std::to_string(size) + " vectors");
       // Eigenvalues converge at a steady pace, and a check costs size^3: look again when the rest should be done.
-      next_check = size + std::clamp<Index>(size * (count - converged) / std::max<Index>(converged, 1), size / 8, size / 2);
+      next_check =
+          size + std::clamp<Index>(size * (count - converged) / std::max<Index>(converged, 1), size / 8, size / 2);
     }
     basis.append(std::move(residual));
   }

@@ -75,6 +75,6 @@ inline Complex times(Complex a, Complex b) {
   return {a.real() * b.real() - a.imag() * b.imag(), a.real() * b.imag() + a.imag() * b.real()};
 }
 
-inline void prefetch(const double* address) { Eigen::internal::prefetch(address); }
+inline void prefetch(const void* address) { Eigen::internal::prefetch(static_cast<const double*>(address)); }
 
 }  // namespace physkern

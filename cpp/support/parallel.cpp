@@ -18,6 +18,20 @@ constexpr double kCyclesPerThread = 6e4;  // waking a thread costs about a third
 
 void (*interrupt_check)() = [] {};
 
+// Set while this thread works in a team.
+struct Member {
+  int thread;
+  const std::atomic<bool>& failed;
+};
+thread_local const Member* member = nullptr;
+
+struct Cancelled {};  // another member has failed, and its exception is the one to report
+
+void poll() {
+  if (member && member->failed) throw Cancelled{};
+  if (!member || member->thread == 0) interrupt_check();
+}
+
 #ifdef _OPENMP
 bool forked = false;
 #ifndef _WIN32
@@ -31,29 +45,27 @@ void run_on_team(Index count, int threads, const std::function<void(Index, int)>
   std::exception_ptr failure;
 #pragma omp parallel num_threads(threads)
   {
-    const int thread = omp_get_thread_num();
+    const Member self{omp_get_thread_num(), failed};
+    member = &self;
     try {
-      for (Index i = next++; i < count && !failed; i = next++) {
-        if (thread == 0) interrupt_check();
-        task(i, thread);
+      for (Index i = next++; i < count; i = next++) {
+        poll();
+        task(i, self.thread);
       }
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }
+    member = nullptr;
   }
   if (failure) std::rethrow_exception(failure);
 }
-
-bool in_team() { return omp_in_parallel(); }
-#else
-bool in_team() { return false; }
 #endif
 
 }  // namespace
 
 int available_threads() {
 #ifdef _OPENMP
-  if (!forked && !in_team()) return omp_get_max_threads();
+  if (!forked && !member) return omp_get_max_threads();
 #endif
   return 1;
 }
@@ -67,7 +79,7 @@ void parallel_for(Index count, [[maybe_unused]] int threads, const std::function
   if (threads > 1 && count > 1) return run_on_team(count, threads, task);
 #endif
   for (Index i = 0; i < count; ++i) {
-    if (!in_team()) interrupt_check();
+    poll();
     task(i, 0);
   }
 }

@@ -25,7 +25,8 @@ void parallel_fill(T* data, Index size, T value) {
                [&](Index i, int) { std::fill(data + i * kTask, data + std::min(size, (i + 1) * kTask), value); });
 }
 
-// `check` is called between tasks, on the calling thread, and throws to stop the work. So keep tasks short.
+// `check` is called between tasks, on the calling thread, and throws to stop the work. So a long task needs a
+// parallel_for of its own, which runs on its thread.
 void set_interrupt_check(void (*check)());
 
 }  // namespace physkern

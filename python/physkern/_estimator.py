@@ -1,0 +1,43 @@
+"""What our scikit-learn estimators share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+
+from physkern._inputs import Rows, as_points, column_names
+
+
+class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Fitted attributes are set together, after all that can fail, so a failed call leaves the last fit intact."""
+
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+
+    def _remember_columns(self, X: Any, dimension: int) -> None:
+        self.n_features_in_ = dimension
+        vars(self).pop("feature_names_in_", None)
+        if names := column_names(X):
+            self.feature_names_in_ = np.array(names, dtype=object)
+
+    def _require_fit(self) -> None:
+        if not hasattr(self, "n_features_in_"):
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet; call fit first")
+
+    def _check_columns(self, X: Any, count: int) -> None:
+        if count != self.n_features_in_:
+            raise ValueError(
+                f"X has {count} features, but {type(self).__name__} is expecting {self.n_features_in_} features as input"
+            )
+        names = column_names(X)
+        if names and hasattr(self, "feature_names_in_") and names != tuple(self.feature_names_in_):
+            raise ValueError(f"X has the columns {list(names)}, but the fit had {list(self.feature_names_in_)}")
+
+    def _read_points(self, X: Any, takes_vector: bool) -> Rows:
+        self._require_fit()
+        rows = as_points(X, takes_vector=takes_vector)
+        self._check_columns(X, len(rows.x))
+        return rows

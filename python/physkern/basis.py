@@ -1,0 +1,136 @@
+"""The real Fourier basis 1, √2 cos(ω·x), √2 sin(ω·x), which is orthonormal for the mean over the torus."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from physkern._inputs import Rows, integer, numeric, per_axis
+from physkern._memory import require_memory
+from physkern._native import core
+from physkern.operators import IDENTITY, Operator, Piece
+from physkern.torus import Torus
+
+_WORKING_COPIES = 16  # doubles per function and axis that any use of a basis needs
+
+
+class Basis:
+    """`frequencies` holds one of each pair ±k, the lexicographically positive one, in lexicographic order.
+
+    The functions are the cosines of all of them, then the sines of those that are not zero.
+    """
+
+    def __init__(self, torus: Torus, frequencies: np.ndarray) -> None:
+        self.torus, self.frequencies = torus, np.ascontiguousarray(frequencies, dtype=np.intp)
+        self.constants = int(not frequencies[0].any())
+        self.size = 2 * len(frequencies) - self.constants
+        self.extent: tuple[int, ...] = tuple(abs(self.frequencies).max(axis=0).tolist())
+
+    @classmethod
+    def box(cls, torus: Torus, modes: Sequence[int]) -> Basis:
+        shape = [2 * m + 1 for m in modes]
+        size = math.prod(shape)
+        require_memory(_WORKING_COPIES * len(modes) * size, f"modes={tuple(modes)}, {size:,} functions,", "lower modes")
+        rest, columns = np.arange(size // 2, size), []
+        for m in reversed(modes):
+            rest, digit = np.divmod(rest, 2 * m + 1)
+            columns.append(digit - m)
+        return cls(torus, np.array(columns[::-1]).T)
+
+    @classmethod
+    def from_setting(cls, torus: Torus, modes: Any) -> Basis:
+        """From the `modes` that a user gave: a number, one per axis, or a set of frequencies as rows."""
+        if np.ndim(modes) < 2:
+            return cls.box(torus, [integer(m, "modes", 0) for m in per_axis(modes, torus.dimension, "modes")])
+        given = numeric(modes, "modes")
+        if (
+            given.shape[1:] != (torus.dimension,)
+            or not len(given)
+            or not (abs(given) < 2**31).all()
+            or (given % 1).any()
+        ):
+            raise ValueError(f"modes as a set must have rows of {torus.dimension} integers, got shape {given.shape}")
+        unique = np.unique(given.astype(np.intp), axis=0)
+        if not np.array_equal(unique, -unique[::-1]):
+            raise ValueError("modes as a set must hold -k for each frequency k")
+        return cls(torus, unique[len(unique) // 2 :])
+
+    def with_constant(self) -> Basis:
+        zero = np.zeros((1, self.torus.dimension), np.intp)
+        return self if self.constants else Basis(self.torus, np.concatenate([zero, self.frequencies]))
+
+    @property
+    def setting(self) -> tuple[int, ...] | np.ndarray:
+        """The inverse of `from_setting`."""
+        if self.size == math.prod(2 * m + 1 for m in self.extent):
+            return self.extent
+        return np.concatenate([-self.frequencies[self.constants :][::-1], self.frequencies])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Basis, (self.torus, self.frequencies)
+
+    @functools.cached_property
+    def omega(self) -> np.ndarray:
+        return self.frequencies * (2 * np.pi / self.torus.period)
+
+    @functools.cached_property
+    def scale(self) -> np.ndarray:
+        scale = np.full(len(self.frequencies), math.sqrt(2))
+        scale[: self.constants] = 1
+        return scale
+
+    def per_function(self, per_frequency: np.ndarray) -> np.ndarray:
+        return np.concatenate([per_frequency, per_frequency[self.constants :]])
+
+    def to_real(self, values: np.ndarray) -> np.ndarray:
+        """The real parts, which belong to the cosines, above the imaginary parts, which belong to the sines."""
+        return np.concatenate([values.real, values.imag[self.constants :]])
+
+    def to_complex(self, coefficients: np.ndarray) -> np.ndarray:
+        """The z for which θ·φ = Re Σ z_k scale_k e_k."""
+        values = coefficients[: len(self.frequencies)].astype(complex)
+        values.imag[self.constants :] = -coefficients[len(self.frequencies) :]
+        return values
+
+    def offsets(self, shape: tuple[int, ...], first_axis: int = 0) -> np.ndarray:
+        """Where each frequency lies in a flattened box over some of the axes, from the centre of that box."""
+        strides = [math.prod(shape[j + 1 :]) for j in range(len(shape))]
+        return self.frequencies[:, first_axis : first_axis + len(shape)] @ np.array(strides)
+
+    def pick(self, boxes: np.ndarray) -> np.ndarray:
+        """Our frequencies out of a stack of centred boxes, with a column per box."""
+        flat = boxes.reshape(len(boxes), math.prod(boxes.shape[1:]))
+        return flat[:, flat.shape[1] // 2 + self.offsets(boxes.shape[1:])].T
+
+    def positions_in(self, larger: Basis) -> np.ndarray:
+        """The index of each of our functions in a basis that holds them all."""
+        both = np.concatenate([larger.frequencies, self.frequencies])
+        distinct, inverse = np.unique(both, axis=0, return_inverse=True)
+        if len(distinct) > len(larger.frequencies):
+            raise ValueError("the field has frequencies that these modes lack")
+        cosines = inverse.ravel()[len(larger.frequencies) :]
+        return np.concatenate([cosines, cosines[self.constants :] + len(larger.frequencies) - larger.constants])
+
+    def features(self, rows: Rows, operator: Operator = IDENTITY, anywhere: bool = False) -> np.ndarray:
+        """The column-major matrix of (D φ_k)(x_i), with a row per point."""
+        pieces = operator.pieces()
+        multipliers = [piece.multiplier(rows.points) if piece.functions else 1.0 for piece in pieces]
+        return self.combine(rows, pieces, multipliers, anywhere)
+
+    def combine(self, rows: Rows, pieces: list[Piece], multipliers: Sequence[Any], anywhere: bool) -> np.ndarray:
+        """The features of an operator whose coefficient functions have been evaluated at the rows."""
+        if not len(rows):
+            return np.empty((0, self.size), order="F")
+        parts = (self._features(rows, piece.symbol(self.omega) * self.scale, anywhere) for piece in pieces)
+        scaled = (
+            np.multiply(part, multiplier, out=part) if piece.functions else part
+            for piece, multiplier, part in zip(pieces, multipliers, parts, strict=True)
+        )
+        return functools.reduce(lambda total, part: np.add(total, part, out=total), scaled)
+
+    def _features(self, rows: Rows, symbol: np.ndarray, anywhere: bool) -> np.ndarray:
+        return self.torus.run(rows, lambda axes: core.features(rows.x, axes, self.frequencies, symbol), anywhere)

@@ -1,0 +1,78 @@
+"""A Fourier series as a value."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from physkern._inputs import Rows, as_points, column_names
+from physkern._native import core
+from physkern.basis import Basis
+from physkern.operators import Operator, as_operator, check_same_order
+
+# The polynomials that stand in for the series on large inputs are within this share of Σ |coefficient|.
+_TOLERANCE = 1e-11
+
+
+class Field:
+    """A fitted function, or several that share a basis. Call it on points: `field(X, operator=None)`.
+
+    `coefficients` has a row per basis function, and a column per function if there are several.
+    """
+
+    def __init__(self, basis: Basis, coefficients: np.ndarray, names: tuple[str, ...] | None = None) -> None:
+        self.basis, self.names = basis, names
+        self.coefficients = np.array(coefficients, dtype=float)
+        self.coefficients.flags.writeable = False
+
+    @property
+    def dimension(self) -> int:
+        return self.basis.torus.dimension
+
+    def __repr__(self) -> str:
+        spans = " × ".join(
+            f"[{a:g}, {b:g}]" for a, b in zip(self.basis.torus.lower, self.basis.torus.upper, strict=True)
+        )
+        return f"<Field on {spans}, {self.basis.size} basis functions>"
+
+    def __call__(self, X: Any, operator: Operator | None = None) -> np.ndarray:
+        """The field, or an operator applied to it, at the rows of X.
+
+        Points up to a quarter of the width outside the domain's bounding box get the smooth continuation, with a
+        warning past a tenth. Further out is a `ValueError`.
+        """
+        return self.at(as_points(X, self.dimension), self.check_axes(X, operator))
+
+    def on_torus(self, X: Any, operator: Operator | None = None) -> np.ndarray:
+        """The periodic series at any points. Outside the domain it is an extension, and no prediction."""
+        return self.at(as_points(X, self.dimension), self.check_axes(X, operator), anywhere=True)
+
+    def check_axes(self, X: Any, operator: Operator | None) -> Operator:
+        """The operator to apply, once its axes and the columns of X are known to agree with ours."""
+        columns, applied = column_names(X), as_operator(operator)
+        check_same_order(columns, self.names, "the columns of X")
+        applied.check_axes(self.dimension, self.names)
+        applied.check_axes(self.dimension, columns)
+        return applied
+
+    def at(self, rows: Rows, operator: Operator, anywhere: bool = False) -> np.ndarray:
+        basis, shape = self.basis, (len(rows), *self.coefficients.shape[1:])
+        if not len(rows):
+            return np.empty(shape)
+        series, pieces = self._series(operator), operator.pieces()
+        values = basis.torus.run(
+            rows, lambda axes: core.evaluate(rows.x, axes, basis.frequencies, series, _TOLERANCE), anywhere
+        )
+        if any(piece.functions for piece in pieces):
+            parts, points = np.split(values, len(pieces), axis=1), rows.points
+            values = np.sum(
+                [piece.multiplier(points) * part for piece, part in zip(pieces, parts, strict=True)], axis=0
+            )
+        return values.reshape(shape)
+
+    def _series(self, operator: Operator) -> np.ndarray:
+        """Complex coefficients, with a column for each piece of the operator and each function."""
+        basis = self.basis
+        own = basis.to_complex(self.coefficients.reshape(basis.size, -1)) * basis.scale[:, None]
+        return np.concatenate([piece.symbol(basis.omega)[:, None] * own for piece in operator.pieces()], axis=1)

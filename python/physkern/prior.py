@@ -1,0 +1,155 @@
+"""What is believed before the data: the physics, its conditions, and the weights that they are given."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from physkern._inputs import choice, integer, is_auto, number, per_axis
+from physkern.basis import Basis
+from physkern.conditions import Condition, as_conditions
+from physkern.domains import Domain
+from physkern.forms import Form
+from physkern.integrals import over_domain, over_points
+from physkern.operators import Bounds, Operator, as_operator
+from physkern.sobolev import SobolevNorm
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The numbers in the risk. Until they are resolved, NaN (or 0, for the smoothness) stands for "auto"."""
+
+    smoothness: int
+    lambda_sobolev: float
+    lambda_pde: float
+    length_scale: np.ndarray
+    condition_weights: tuple[float, ...] = ()
+    unknowns: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def resolved(self) -> bool:
+        values = [
+            self.lambda_sobolev,
+            self.lambda_pde,
+            *self.length_scale,
+            *self.condition_weights,
+            *self.unknowns.values(),
+        ]
+        return self.smoothness > 0 and not np.isnan(values).any()
+
+
+@dataclass(frozen=True)
+class Prior:
+    operator: Operator | None
+    domain: Domain
+    source: Any  # a number or a function
+    conditions: tuple[Condition, ...]
+    norm: str
+    fit_intercept: bool
+    names: tuple[str, ...] | None
+
+    @classmethod
+    def checked(
+        cls,
+        operator: Any,
+        domain: Domain,
+        source: Any = None,
+        conditions: Any = (),
+        norm: str = "periodic",
+        fit_intercept: bool = False,
+        columns: tuple[str, ...] | None = None,
+        targets: int = 1,
+    ) -> Prior:
+        """From what a user gave."""
+        if operator is not None:
+            operator = as_operator(operator)
+            operator.check_axes(domain.dimension, columns)
+        elif source is not None:
+            raise ValueError("source needs an operator")
+        if not (
+            source is None or callable(source) or (isinstance(source, numbers.Real) and np.isfinite(float(source)))
+        ):
+            raise ValueError(f"source must be a finite number or a function of points, got {source!r}")
+        if not isinstance(fit_intercept, bool | np.bool_):
+            raise ValueError(f"fit_intercept must be True or False, got {fit_intercept!r}")
+        names = (operator.names if operator is not None else None) or columns
+        conditions = as_conditions(conditions, domain.dimension, names, targets)
+        conditions = as_conditions(conditions, domain.dimension, columns, targets)
+        source = source if callable(source) else float(source or 0)
+        norm = choice(norm, "norm", "periodic", "domain")
+        return cls(operator, domain, source, conditions, norm, bool(fit_intercept), names)
+
+    @property
+    def operators(self) -> list[Operator]:
+        return [
+            operator for operator in (self.operator, *(c.operator for c in self.conditions)) if operator is not None
+        ]
+
+    @property
+    def unknowns(self) -> tuple[Bounds, ...]:
+        found = tuple(sorted({unknown for operator in self.operators for unknown in operator.unknowns}))
+        if len({unknown.name for unknown in found}) < len(found):
+            raise ValueError(f"two unknowns share a name but not their range: {found}")
+        return found
+
+    @property
+    def least_smoothness(self) -> int:
+        return max([self.domain.dimension // 2 + 1, *(operator.order for operator in self.operators)])
+
+    def settings(self, smoothness: Any, lambda_sobolev: Any, lambda_pde: Any, length_scale: Any) -> Settings:
+        """From what a user gave."""
+
+        def weight(value: Any, name: str, zero: bool = False) -> float:
+            return np.nan if is_auto(value) else number(value, name, zero=zero)
+
+        dimension = self.domain.dimension
+        order = 0 if is_auto(smoothness) else integer(smoothness, "smoothness")
+        if 0 < 2 * order <= dimension:
+            raise ValueError(f"smoothness must exceed half the dimension, {dimension}/2, got {order}")
+        if 0 < order < self.least_smoothness:
+            raise ValueError(f"smoothness must be at least the operator's order, {self.least_smoothness}, got {order}")
+        physics = weight(lambda_pde, "lambda_pde", zero=True)
+        return Settings(
+            order,
+            weight(lambda_sobolev, "lambda_sobolev"),
+            0.0 if self.operator is None else physics,
+            np.array([weight(value, "length_scale") for value in per_axis(length_scale, dimension, "length_scale")]),
+            tuple(weight(condition.weight, "weight", zero=True) for condition in self.conditions),
+            {unknown.name: np.nan for unknown in self.unknowns},
+        )
+
+    def leaves_constant_free(self, settings: Settings) -> bool:
+        """Whether the penalty vanishes on constants, so that the intercept has no prior."""
+        weights = [settings.lambda_pde] * (self.operator is not None) + list(settings.condition_weights)
+        active = (
+            op.substitute(settings.unknowns) for op, weight in zip(self.operators, weights, strict=True) if weight != 0
+        )
+        return self.fit_intercept and not any(piece.on_constants for op in active for piece in op.pieces())
+
+    def sobolev(self, basis: Basis, shift: np.ndarray) -> SobolevNorm:
+        return SobolevNorm(basis, self.domain, self.norm, self.fit_intercept, shift)
+
+    def physics(self, basis: Basis, unknowns: dict[str, float], shift: np.ndarray) -> Form:
+        """∫ (D f − g)² over the domain."""
+        assert self.operator is not None
+        return self.domain.volume * over_domain(
+            basis, self.operator.substitute(unknowns), self.domain, self.source, shift
+        )
+
+    def condition(self, index: int, basis: Basis, unknowns: dict[str, float], shift: np.ndarray) -> Form:
+        """The mean of (B f − v)² over a condition's points."""
+        condition = self.conditions[index]
+        return over_points(basis, condition.operator.substitute(unknowns), condition.rows, condition.values, shift)
+
+    def penalty(self, basis: Basis, settings: Settings, shift: np.ndarray) -> Form:
+        """The risk without its data term."""
+        total = settings.lambda_sobolev * self.sobolev(basis, shift).form(settings.smoothness, settings.length_scale)
+        if settings.lambda_pde > 0:
+            total += settings.lambda_pde * self.physics(basis, settings.unknowns, shift)
+        for index, weight in enumerate(settings.condition_weights):
+            if weight > 0:
+                total += weight * self.condition(index, basis, settings.unknowns, shift)
+        return total

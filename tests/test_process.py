@@ -1,0 +1,105 @@
+"""Threads, forks, interrupts and the choice of instruction set."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import physkern as pk
+import pytest
+from physkern._native import USABLE_VARIANTS
+from reference import problem
+from threadpoolctl import threadpool_limits
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def run(code, **environment):
+    prelude = "import numpy as np, physkern as pk\nfrom reference import problem\n"
+    options = {"cwd": Path(__file__).parent, "env": os.environ | environment, "timeout": 120}
+    return subprocess.run([sys.executable, "-c", prelude + code], capture_output=True, text=True, **options)
+
+
+def fit_and_predict(d):
+    reference = problem(d)
+    X, y = reference.sample(400_000)
+    return reference.regressor().fit(X, y).predict(X)
+
+
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_the_same_threads_give_the_same_bits_and_others_the_same_answer(d):
+    expected = fit_and_predict(d)
+    for threads in (1, 3, 16):
+        with threadpool_limits(threads, "openmp"):
+            found = fit_and_predict(d)
+            np.testing.assert_array_equal(fit_and_predict(d), found)
+        np.testing.assert_allclose(found, expected, atol=1e-8)
+
+
+def test_concurrent_fits():
+    with ThreadPoolExecutor(3) as pool:
+        for d, found in zip([1, 2, 3] * 2, list(pool.map(fit_and_predict, [1, 2, 3] * 2)), strict=True):
+            np.testing.assert_array_equal(found, fit_and_predict(d))
+
+
+@pytest.mark.parametrize("variant", USABLE_VARIANTS)
+def test_each_variant_can_be_chosen_and_agrees(variant):
+    code = "pk.show_config(); p = problem(2); X, y = p.sample(30_000); print(p.regressor().fit(X, y).predict(X)[0])"
+    output = run(code, PHYSKERN_ISA=variant).stdout
+    X, y = problem(2).sample(30_000)
+    assert f"variant: {variant}" in output
+    assert float(output.split()[-1]) == pytest.approx(problem(2).regressor().fit(X, y).predict(X)[0], abs=1e-8)
+
+
+def test_an_unknown_variant_is_refused():
+    assert "PHYSKERN_ISA is 'mmx'" in run("", PHYSKERN_ISA="mmx").stderr
+
+
+@posix_only
+def test_a_forked_child_fits():
+    code = """
+import os
+p = problem(2); X, y = p.sample(200_000)
+before = p.regressor().fit(X, y).predict(X)
+if os.fork() == 0:
+    os._exit(0 if np.allclose(p.regressor().fit(X, y).predict(X), before, atol=1e-8) else 1)
+print(os.wait()[1])
+"""
+    assert run(code).stdout.strip() == "0"
+
+
+# Each call would run for far longer than the test's timeout, or at least well past the signal.
+LONG_CALLS = {
+    "line pass": "problem(1).regressor().fit(endless(0.0, 1), endless(0.0, 1))",
+    "sorted pass": "model.fit(endless([1.5, 0.0], 2), endless(0.0, 1))",
+    "direct pass": "problem(4).regressor().fit(endless(0.5, 4), endless(0.0, 1))",
+    "bounds": "model.set_params(domain=None).fit(endless(0.5, 2), endless(0.0, 1))",
+    "cholesky": "model.set_params(modes=55, solver='cholesky').fit(X, y)",
+}
+
+
+@posix_only
+@pytest.mark.parametrize("call", LONG_CALLS)
+def test_ctrl_c_stops_a_long_call_and_leaves_the_fit(call):
+    code = f"""
+import os, signal, threading
+endless = lambda row, d: np.broadcast_to(row, (10**12, d))
+X, y = problem(2).sample(100)
+model = problem(2).regressor().fit(X, y)
+before = model.predict(X)
+threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    {LONG_CALLS[call]}
+except KeyboardInterrupt:
+    print(np.array_equal(model.predict(X), before))
+"""
+    result = run(code)
+    assert result.stdout.strip() == "True", result.stderr
+
+
+def test_show_config_counts_the_threads(capsys):
+    with threadpool_limits(1, "openmp"):
+        pk.show_config()
+    assert "threads: 1\n" in capsys.readouterr().out
