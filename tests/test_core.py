@@ -75,7 +75,9 @@ def test_dense_algebra(n, columns, order):
     np.testing.assert_allclose(L, A, atol=1e-11)
     assert core.cholesky(L)
     np.testing.assert_allclose(np.tril(L), np.linalg.cholesky(A), atol=1e-11)
-    np.testing.assert_allclose(np.tril(core.invert_from_factor(L)), np.tril(np.linalg.inv(A)), atol=1e-11)
+    inverse = np.empty_like(L)
+    core.invert_from_factor(L, inverse)
+    np.testing.assert_allclose(np.tril(inverse), np.tril(np.linalg.inv(A)), atol=1e-11)
     for transposed in (False, True):
         solved = B.copy(order)
         core.solve_triangular(L, solved, transposed)

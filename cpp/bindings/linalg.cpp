@@ -1,5 +1,6 @@
 #include "bindings/arrays.hpp"
 #include "linalg/cholesky.hpp"
+#include "linalg/exponential.hpp"
 #include "linalg/lanczos.hpp"
 #include "linalg/product.hpp"
 
@@ -50,11 +51,16 @@ void py_solve_triangular(const py::array& l, const py::array& b, bool transposed
   without_gil([&] { solve_triangular(L, B, transposed); });
 }
 
-py::array py_invert_from_factor(const py::array& l) {
-  const View L = square(view(l));
-  ColumnMajor out({L.rows, L.rows});
-  const View inverse = view(out);
+void py_invert_from_factor(const py::array& l, const py::array& out) {
+  const View L = square(view(l)), inverse = square(view_output(out));
+  require(L.rows == inverse.rows, "the output does not match the factor");
   without_gil([&] { invert_from_factor(L, inverse); });
+}
+
+py::array py_exponential_gram(const Contiguous<double>& x, const Contiguous<double>& y, double rate, double scale) {
+  ColumnMajor out({x.size(), y.size()});
+  const View gram = view(out);
+  without_gil([&] { exponential_gram(x.data(), y.data(), rate, scale, gram); });
   return out;
 }
 
@@ -79,6 +85,8 @@ void bind_linalg(py::module_& module) {
   module.def("cholesky", py_cholesky);
   module.def("solve_triangular", py_solve_triangular);
   module.def("invert_from_factor", py_invert_from_factor);
+  module.def("exponential_gram", py_exponential_gram);
+  py::register_local_exception<NotConverged>(module, "NotConverged", PyExc_RuntimeError);
   module.def("largest_eigenpairs", py_largest_eigenpairs);
 }
 

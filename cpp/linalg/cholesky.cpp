@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "linalg/product.hpp"
+#include "support/buffer.hpp"
 #include "support/lanes.hpp"
 #include "support/parallel.hpp"
 
@@ -87,15 +88,25 @@ bool cholesky(View A) {
   return cholesky(trailing);
 }
 
-// A trailing block of the inverse is the inverse of the trailing block of L times its transpose.
+// As U U' with U = L'^-1, so that each column of U errs only along directions that L nearly annihilates. Solving for
+// columns of the inverse itself and mirroring them loses sqrt(condition) more in a trace against another form.
 void invert_from_factor(View L, View inverse) {
-  const Index n = L.rows, step = n < 16 * kLeaf ? kLeaf : 2 * kLeaf;
-  parallel_for(ceil_div(n, step), threads_for(static_cast<double>(n * n * n) / 16), [&](Index task, int) {
-    const Index first = task * step, rest = n - first;
-    const View columns = inverse.block(first, first, rest, std::min(step, rest));
-    columns.matrix().setIdentity();
-    solve_triangular(L.block(first, first, rest, rest), columns, false);
-    solve_triangular(L.block(first, first, rest, rest), columns, true);
+  const Index n = L.rows, step = n < 16 * kLeaf ? kLeaf : 2 * kLeaf, blocks = ceil_div(n, step);
+  const int threads = threads_for(static_cast<double>(n * n * n) / 16);
+  const Buffer<double> storage(n * n);
+  const View U{storage.data(), n, n, 1, n};
+  parallel_for(blocks, threads, [&](Index task, int) {
+    const Index first = (blocks - 1 - task) * step, end = std::min(n, first + step);
+    const View columns = U.block(0, first, end, end - first);
+    columns.matrix().setZero();
+    columns.matrix().bottomRows(end - first).setIdentity();
+    solve_triangular(L.block(0, 0, end, end), columns, true);
+  });
+  parallel_for(blocks, threads, [&](Index task, int) {
+    const Index first = task * step, height = std::min(step, n - first), end = first + height;
+    const View rows = inverse.block(first, 0, height, end);
+    rows.matrix().setZero();
+    add_product(rows, 1, U.block(first, first, height, n - first), U.block(0, first, end, n - first).transposed());
   });
 }
 

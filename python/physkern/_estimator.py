@@ -19,7 +19,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _remember_columns(self, X: Any, dimension: int) -> None:
         self.n_features_in_ = dimension
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names := column_names(X):
             self.feature_names_in_ = np.array(names, dtype=object)
 
@@ -30,7 +30,8 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _check_columns(self, X: Any, count: int) -> None:
         if count != self.n_features_in_:
             raise ValueError(
-                f"X has {count} features, but {type(self).__name__} is expecting {self.n_features_in_} features as input"
+                f"X has {count} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
             )
         names = column_names(X)
         if names and hasattr(self, "feature_names_in_") and names != tuple(self.feature_names_in_):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 from collections.abc import Callable
@@ -23,7 +24,7 @@ def numeric(values: Any, name: str) -> np.ndarray:
     if scipy.sparse.issparse(values):
         raise TypeError(f"{name} is sparse; pass a dense array")
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -96,15 +97,19 @@ class Rows:
     def check_finite(self) -> None:
         """Name the first row that is not finite or has a negative weight. The core only tells that there is one."""
         tests: dict[str, Callable[[Rows], np.ndarray]] = {
-            f"{self.name} has NaN or infinity": lambda rows: ~np.isfinite(rows.points).all(axis=1),
-            "y has NaN or infinity": lambda rows: ~np.isfinite(rows.values).all(axis=1),
+            f"{self.name} has NaN or infinity": lambda rows: _not_finite(rows.x),
+            "y has NaN or infinity": lambda rows: _not_finite(rows.y),
         }
         if self.weights is not None:
-            tests["sample_weight has NaN or infinity"] = lambda rows: ~np.isfinite(np.asarray(rows.weights))
+            tests["sample_weight has NaN or infinity"] = lambda rows: _not_finite([np.asarray(rows.weights)])
             tests["sample_weight is negative"] = lambda rows: np.asarray(rows.weights) < 0
         for fault, test in tests.items():
             if (row := self.find(test)) is not None:
                 raise ValueError(f"{fault} in row {self.first + row}")
+
+
+def _not_finite(columns: list[np.ndarray]) -> np.ndarray:
+    return ~functools.reduce(np.logical_and, map(np.isfinite, columns), np.array(True))
 
 
 def as_points(X: Any, dimension: int | None = None, name: str = "X", takes_vector: bool = False) -> Rows:

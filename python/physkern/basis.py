@@ -59,9 +59,11 @@ class Basis:
             raise ValueError("modes as a set must hold -k for each frequency k")
         return cls(torus, unique[len(unique) // 2 :])
 
+    def union(self, frequencies: np.ndarray) -> Basis:
+        return Basis(self.torus, np.unique(np.concatenate([self.frequencies, frequencies]), axis=0))
+
     def with_constant(self) -> Basis:
-        zero = np.zeros((1, self.torus.dimension), np.intp)
-        return self if self.constants else Basis(self.torus, np.concatenate([zero, self.frequencies]))
+        return self if self.constants else self.union(np.zeros((1, self.torus.dimension), np.intp))
 
     @property
     def setting(self) -> tuple[int, ...] | np.ndarray:
@@ -109,10 +111,7 @@ class Basis:
     def positions_in(self, larger: Basis) -> np.ndarray:
         """The index of each of our functions in a basis that holds them all."""
         both = np.concatenate([larger.frequencies, self.frequencies])
-        distinct, inverse = np.unique(both, axis=0, return_inverse=True)
-        if len(distinct) > len(larger.frequencies):
-            raise ValueError("the field has frequencies that these modes lack")
-        cosines = inverse.ravel()[len(larger.frequencies) :]
+        cosines = np.unique(both, axis=0, return_inverse=True)[1].ravel()[len(larger.frequencies) :]
         return np.concatenate([cosines, cosines[self.constants :] + len(larger.frequencies) - larger.constants])
 
     def features(self, rows: Rows, operator: Operator = IDENTITY, anywhere: bool = False) -> np.ndarray:

@@ -56,13 +56,13 @@ class Field:
         applied.check_axes(self.dimension, columns)
         return applied
 
-    def at(self, rows: Rows, operator: Operator, anywhere: bool = False) -> np.ndarray:
+    def at(self, rows: Rows, operator: Operator, anywhere: bool = False, tolerance: float = _TOLERANCE) -> np.ndarray:
         basis, shape = self.basis, (len(rows), *self.coefficients.shape[1:])
         if not len(rows):
             return np.empty(shape)
         series, pieces = self._series(operator), operator.pieces()
         values = basis.torus.run(
-            rows, lambda axes: core.evaluate(rows.x, axes, basis.frequencies, series, _TOLERANCE), anywhere
+            rows, lambda axes: core.evaluate(rows.x, axes, basis.frequencies, series, tolerance), anywhere
         )
         if any(piece.functions for piece in pieces):
             parts, points = np.split(values, len(pieces), axis=1), rows.points
@@ -70,6 +70,12 @@ class Field:
                 [piece.multiplier(points) * part for piece, part in zip(pieces, parts, strict=True)], axis=0
             )
         return values.reshape(shape)
+
+    def coefficients_in(self, larger: Basis) -> np.ndarray:
+        """A column per function, in a basis that holds ours."""
+        coefficients = np.zeros((larger.size, self.coefficients[0].size))
+        coefficients[self.basis.positions_in(larger)] = self.coefficients.reshape(self.basis.size, -1)
+        return coefficients
 
     def _series(self, operator: Operator) -> np.ndarray:
         """Complex coefficients, with a column for each piece of the operator and each function."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,8 +77,8 @@ class Form:
 
     basis: Basis
     parts: list[Convolution | Diagonal | Outer | Dense]
-    rhs: np.ndarray  # (functions, targets)
-    constant: np.ndarray  # (targets,)
+    rhs: Any = 0.0  # (functions, targets)
+    constant: Any = 0.0  # (targets,)
 
     def __add__(self, other: Form) -> Form:
         return Form(self.basis, self.parts + other.parts, self.rhs + other.rhs, self.constant + other.constant)
@@ -89,6 +89,19 @@ class Form:
     @property
     def is_diagonal(self) -> bool:
         return all(isinstance(part, Diagonal) for part in self.parts)
+
+    @property
+    def split(self) -> int | None:
+        """Where the sines start, if none of them meets a cosine: so with an even operator on a symmetric domain."""
+        cosines = len(self.basis.frequencies)
+
+        def keeps_parity(part: Convolution | Diagonal | Outer | Dense) -> bool:
+            if isinstance(part, Convolution):
+                phases = part.left.imag.any() or part.right.imag.any(), part.left.real.any() or part.right.real.any()
+                return not all(phases) and all(map(np.isrealobj, part.transform))
+            return isinstance(part, Diagonal) or (isinstance(part, Outer) and not part.vector[cosines:].any())
+
+        return cosines if self.basis.size > cosines and all(map(keeps_parity, self.parts)) else None
 
     def diagonal(self) -> np.ndarray:
         return np.sum([part.diagonal(self.basis) for part in self.parts], axis=0)

@@ -14,7 +14,7 @@ from physkern.field import Field
 from physkern.forms import Form
 from physkern.operators import IDENTITY
 from physkern.prior import Prior, Settings
-from physkern.solvers.dense import ADVICE, Cholesky, factorise
+from physkern.solvers.dense import ADVICE, Cholesky, factorise, trace_of_product
 from physkern.sums import Sums
 
 _ROUNDING_LIMIT = 1e-3  # of the field's variation
@@ -40,6 +40,10 @@ class Posterior:
     @cached_property
     def _factor(self) -> Cholesky:
         return factorise(self._risk)
+
+    @cached_property
+    def effective_dimension(self) -> float:
+        return trace_of_product(self._factor.inverse(), self.sums.form(self.basis).matrix())
 
     def _solve(self) -> np.ndarray:
         theta = self._factor.solve(self._risk.rhs)

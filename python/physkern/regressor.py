@@ -89,6 +89,11 @@ class PhysicsInformedRegressor(Regressor):
         return self._posterior.field
 
     @property
+    def effective_dimension_(self) -> float:
+        self._require_fit()
+        return self._posterior.effective_dimension
+
+    @property
     def domain_(self) -> Domain:
         self._require_fit()
         return self._posterior.prior.domain

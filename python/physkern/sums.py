@@ -78,7 +78,7 @@ class Sums:
             return self
         if self.boxed:
             ones = self.of_weights[tuple(slice(m, 3 * m + 1) for m in self.basis.extent)]
-            totals = self.of_values[(slice(None), *self.basis.extent)].real
+            totals = self.basis.pick(self.of_values)[0].real
         else:
             ones, totals = self.of_weights[0], self.of_values[:, 0]
         return replace(

@@ -37,7 +37,7 @@ class Region(Domain):
         return float((self._ends - self._starts)[:, -1].sum() * np.prod(self.torus.width[:-1] / self._probes))
 
     def _contains(self, points: np.ndarray) -> np.ndarray:
-        result = ((self.lower <= points) & (points <= self.upper)).all(axis=1)
+        result = np.asarray(((self.lower <= points) & (points <= self.upper)).all(axis=1))
         if count := int(result.sum()):
             answer = np.asarray(self.inside(points[result]))
             if answer.dtype != bool or answer.shape not in ((count,), (count, 1)):

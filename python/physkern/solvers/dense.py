@@ -1,4 +1,4 @@
-"""Products and Cholesky factors by the core. Mixing in NumPy's BLAS would set two pools of threads against each other."""
+"""Products and Cholesky factors by the core. NumPy's BLAS would set a second pool of threads against ours."""
 
 from __future__ import annotations
 
@@ -25,23 +25,40 @@ def gram(a: np.ndarray) -> np.ndarray:
     return out
 
 
+def trace_of_product(a: np.ndarray, b: np.ndarray) -> float:
+    """For symmetric matrices."""
+    return float(np.einsum("ij,ij", a, b))
+
+
 class Cholesky:
     """A = L Lᵀ. Methods whose argument is a matrix of columns overwrite it, apart from `solve`."""
 
-    def __init__(self, lower: np.ndarray, advice: str = ADVICE) -> None:
-        """Takes over a column-major matrix whose lower triangle is set."""
-        if not core.cholesky(lower):
+    def __init__(self, lower: np.ndarray, advice: str = ADVICE, split: int | None = None) -> None:
+        """Takes over a column-major matrix whose lower triangle is set, and which is block diagonal at `split`."""
+        self._hold(lower, split)
+        if not all(core.cholesky(lower[block, block]) for block in self._blocks):
             raise IllConditionedError(f"the system is singular in double precision; {advice}")
-        self._lower = lower
+
+    @classmethod
+    def of_factor(cls, lower: np.ndarray) -> Cholesky:
+        factor = cls.__new__(cls)
+        factor._hold(np.asfortranarray(lower), None)
+        return factor
+
+    def _hold(self, lower: np.ndarray, split: int | None) -> None:
+        self._lower, self._blocks = lower, [slice(split), slice(split, None)] if split else [slice(None)]
 
     def whiten(self, columns: np.ndarray) -> np.ndarray:
         """L⁻¹ columns"""
-        core.solve_triangular(self._lower, columns, False)
-        return columns
+        return self._substitute(columns, False)
 
     def colour(self, columns: np.ndarray) -> np.ndarray:
         """L⁻ᵀ columns, which has covariance A⁻¹ if the columns are white noise."""
-        core.solve_triangular(self._lower, columns, True)
+        return self._substitute(columns, True)
+
+    def _substitute(self, columns: np.ndarray, transposed: bool) -> np.ndarray:
+        for block in self._blocks:
+            core.solve_triangular(self._lower[block, block], columns[block], transposed)
         return columns
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
@@ -51,8 +68,10 @@ class Cholesky:
         return 2 * float(np.log(self._lower.diagonal()).sum())
 
     def inverse(self) -> np.ndarray:
-        inverse = core.invert_from_factor(self._lower)
-        core.mirror_lower(inverse)
+        inverse = np.zeros(self._lower.shape, order="F")
+        for block in self._blocks:
+            core.invert_from_factor(self._lower[block, block], inverse[block, block])
+            core.mirror_lower(inverse[block, block])
         return inverse
 
 
@@ -75,4 +94,4 @@ class DiagonalCholesky(Cholesky):
 
 
 def factorise(form: Form) -> Cholesky:
-    return DiagonalCholesky(form.diagonal()) if form.is_diagonal else Cholesky(form.lower())
+    return DiagonalCholesky(form.diagonal()) if form.is_diagonal else Cholesky(form.lower(), split=form.split)

@@ -1,0 +1,130 @@
+"""The kernel of any operator and domain, as a Fourier series."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from physkern._inputs import Rows, as_points, column_names, number
+from physkern.basis import Basis
+from physkern.domains import Domain
+from physkern.domains.base import as_domain
+from physkern.field import Field
+from physkern.integrals import over_domain
+from physkern.kernels.base import FixedKernel
+from physkern.kernels.space import NO_SHIFT, Space
+from physkern.operators import IDENTITY, Operator, check_same_order
+from physkern.prior import Prior
+from physkern.solvers.dense import factorise
+from physkern.solvers.products import multiplier
+
+
+class PhysicsInformedKernel(FixedKernel):
+    """The reproducing kernel of the squared norm λ‖f‖² + μ ∫_Ω (D f)², in the basis that `modes` gives.
+
+    The arguments are those of `PhysicsInformedRegressor`, and none may be "auto". `conditions` add their terms to
+    the norm, so their values must be zero. The penalty is factorised once, at first use, and again only if a
+    parameter changes. On a box that is periodic on every axis, constant coefficients need no factorisation.
+    """
+
+    def __init__(
+        self,
+        operator: Operator | None,
+        *,
+        domain: Domain,
+        smoothness: int,
+        lambda_sobolev: float,
+        lambda_pde: float,
+        modes: Any,
+        length_scale: Any = 1.0,
+        norm: str = "periodic",
+        conditions: Any = (),
+    ) -> None:
+        self.operator = operator
+        self.domain = domain
+        self.smoothness = smoothness
+        self.lambda_sobolev = lambda_sobolev
+        self.lambda_pde = lambda_pde
+        self.modes = modes
+        self.length_scale = length_scale
+        self.norm = norm
+        self.conditions = conditions
+
+    @property
+    def space(self) -> Space:
+        key = [np.asarray(value, dtype=object).tolist() for value in self.get_params(deep=False).values()]
+        cached = vars(self).get("_cache")
+        if cached is None or cached[0] != key:
+            self._cache = cached = key, self._build_space()
+        return cached[1]
+
+    def _build_space(self) -> Space:
+        prior = Prior.checked(self.operator, as_domain(self.domain), conditions=self.conditions, norm=self.norm)
+        settings = prior.settings(self.smoothness, self.lambda_sobolev, self.lambda_pde, self.length_scale)
+        if not settings.resolved:
+            raise ValueError('a kernel has no data to choose from: give numbers in place of "auto" and of any Unknown')
+        if any(condition.values.any() for condition in prior.conditions):
+            raise ValueError("a kernel's conditions must have zero values")
+        return Space(prior, settings, Basis.from_setting(prior.domain.torus, self.modes))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.get_params(deep=False)
+
+    def __sklearn_clone__(self) -> PhysicsInformedKernel:
+        """A clone shares the factorisation until its parameters change."""
+        clone = copy.deepcopy(self)
+        if "_cache" in vars(self):
+            clone._cache = self._cache
+        return clone
+
+    def read(self, X: Any, name: str = "X") -> Rows:
+        prior = self.space.prior
+        check_same_order(column_names(X), prior.names, f"the columns of {name}")
+        return as_points(X, prior.domain.dimension, name)
+
+    def _gram(self, left: Rows, right: Rows | None) -> np.ndarray:
+        return self.space.gram(left, right)
+
+    def diag(self, X: Any) -> np.ndarray:
+        """K(x, x) for each row."""
+        return self.space.diagonal(rows) if len(rows := self.read(X)) else np.empty(0)
+
+    def is_stationary(self) -> bool:
+        return self.space.penalty.is_diagonal
+
+    def sections(self, X: Any) -> Field:
+        """The functions K(x, ·), one for each row of X."""
+        return self.space.field(self.space.sections(self.read(X)))
+
+    def rkhs_inner(self, first: Field, second: Field) -> Any:
+        """λ⟨f, g⟩ + μ ∫_Ω (D f)(D g), for fields on the kernel's torus. Several functions give a matrix."""
+        space = self.space
+        if not all(isinstance(f, Field) and f.basis.torus == space.basis.torus for f in (first, second)):
+            raise ValueError("the norm takes Fields whose domain has the same bounding box as the kernel's")
+        basis = first.basis.union(second.basis.frequencies)
+        left, right = first.coefficients_in(basis), second.coefficients_in(basis)
+        products = left.T @ multiplier(space.prior.penalty(basis, space.settings, NO_SHIFT), right.shape[1])(right)
+        return products.reshape(first.coefficients.shape[1:] + second.coefficients.shape[1:])[()]
+
+    def rkhs_norm(self, field: Field) -> Any:
+        squares = self.rkhs_inner(field, field)
+        return np.sqrt(np.maximum(0, np.diagonal(squares) if squares.ndim else squares))
+
+    def extend(self, function: Field | Callable[[np.ndarray], Any], stiffness: float = 100.0) -> Field:
+        """The field of least norm on the torus that agrees with `function` on the domain.
+
+        No finite series can bend freely outside while it agrees exactly inside. So agreement is a penalty, with
+        `stiffness` times the weight that the norm puts on the highest frequency; the misfit vanishes as modes grow.
+        """
+        space = self.space
+        if not callable(function):
+            raise ValueError(f"function must be a Field or a function of points, got {function!r}")
+        shape = function.coefficients.shape[1:] if isinstance(function, Field) else ()
+        misfit = over_domain(space.basis, IDENTITY, space.prior.domain, function, np.zeros(shape or 1))
+        diagonal = space.penalty.diagonal()
+        weight = min(number(stiffness, "stiffness") * diagonal.max(), 1e12 * diagonal.min())  # within double precision
+        total = space.penalty + weight * misfit
+        return space.field(factorise(total).solve(total.rhs).reshape(-1, *shape))

@@ -1,0 +1,92 @@
+"""The reproducing kernel Hilbert space of a penalty P in a basis φ, whose kernel is φ(x)ᵀ P⁻¹ φ(y)."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from physkern._inputs import Rows
+from physkern._memory import row_blocks
+from physkern._native import core
+from physkern.basis import Basis
+from physkern.field import Field
+from physkern.forms import Form
+from physkern.operators import IDENTITY
+from physkern.prior import Prior, Settings
+from physkern.solvers.dense import Cholesky, factorise, gram
+
+NO_SHIFT = np.zeros(1)
+_SERIES_BEATS_PRODUCTS = 1500  # functions, above which an entry is cheaper as a series in x − y than as a dot product
+
+
+class Space:
+    def __init__(self, prior: Prior, settings: Settings, basis: Basis) -> None:
+        self.prior, self.settings, self.basis = prior, settings, basis
+
+    @cached_property
+    def penalty(self) -> Form:
+        return self.prior.penalty(self.basis, self.settings, NO_SHIFT)
+
+    @cached_property
+    def factor(self) -> Cholesky:
+        return factorise(self.penalty)
+
+    @property
+    def prefers_differences(self) -> bool:
+        return self.basis.size > _SERIES_BEATS_PRODUCTS and self.penalty.is_diagonal
+
+    def field(self, coefficients: np.ndarray) -> Field:
+        return Field(self.basis, coefficients, self.prior.names)
+
+    def whitened(self, rows: Rows, anywhere: bool = False) -> np.ndarray:
+        """A row per point, such that the kernel is their dot product."""
+        factor = self.factor
+        return factor.whiten(self.basis.features(rows, anywhere=anywhere).T).T
+
+    def sections(self, rows: Rows) -> np.ndarray:
+        """The coefficients of K(x, ·), with a column per point."""
+        return self.factor.colour(self.whitened(rows).T)
+
+    def diagonal(self, rows: Rows) -> np.ndarray:
+        self.basis.torus.check(rows)
+        if self.penalty.is_diagonal:
+            return np.full(len(rows), self._profile.coefficients @ self.basis.per_function(self.basis.scale))
+        blocks = (self.whitened(rows[part], anywhere=True) for part in row_blocks(len(rows), self.basis.size))
+        return np.concatenate([np.einsum("ik,ik->i", block, block) for block in blocks])
+
+    def gram(self, left: Rows, right: Rows | None) -> np.ndarray:
+        if self.prefers_differences:
+            return self._by_differences(left, right)
+        if right is None:
+            return gram(self.whitened(left)).T
+        if len(left) < len(right):
+            return self.gram(right, left).T
+        self.basis.torus.check(left)
+        sections, out = self.sections(right), np.zeros((len(left), len(right)), order="F")
+        for part in row_blocks(len(left), self.basis.size):
+            core.add_product(out[part], 1.0, self.basis.features(left[part], anywhere=True), sections, False)
+        return out
+
+    @cached_property
+    def _profile(self) -> Field:
+        """On the whole torus, K(x, y) is this function at center + x − y."""
+        coefficients = np.zeros(self.basis.size)
+        coefficients[: len(self.basis.scale)] = self.basis.scale
+        return self.field(self.factor.solve(coefficients[:, None])[:, 0])
+
+    def _by_differences(self, left: Rows, right: Rows | None) -> np.ndarray:
+        for rows in (left, right or left):
+            self.basis.torus.check(rows)
+        x, y = left.points, (right or left).points
+        out = np.empty((len(x), len(y)), order="F")
+        step = max(1, (1 << 23) // (x.size))
+        for first in range(0, len(y), step):
+            top = first if right is None else 0
+            block = out[top:, first : first + step]
+            centers = zip(x[top:].T, y[first : first + step].T, self.basis.torus.center, strict=True)
+            differences = Rows([(a - b[:, None] + center).ravel() for a, b, center in centers], [])
+            block.T[:] = self._profile.at(differences, IDENTITY, tolerance=1e-14).reshape(block.T.shape)
+        if right is None:
+            core.mirror_lower(out)
+        return out
