@@ -2,10 +2,12 @@
 
 from physkern import theory
 from physkern._native import show_config
+from physkern.collocation import Solution
 from physkern.conditions import Condition
 from physkern.domains import Ball, Box, Domain, Polygon, Product, Region
 from physkern.errors import ConvergenceError, ExtrapolationWarning, IllConditionedError, ResolutionWarning
 from physkern.field import Field
+from physkern.forward import solve
 from physkern.kernels import (
     ClosedFormKernel,
     KernelRegressor,
@@ -36,6 +38,7 @@ __all__ = [
     "Product",
     "Region",
     "ResolutionWarning",
+    "Solution",
     "Spectrum",
     "Unknown",
     "coefficient",
@@ -44,6 +47,7 @@ __all__ = [
     "laplacian",
     "partials",
     "show_config",
+    "solve",
     "spectrum",
     "theory",
 ]

@@ -12,7 +12,7 @@ import numpy as np
 from physkern._inputs import Rows, integer, numeric, per_axis
 from physkern._memory import require_memory
 from physkern._native import core
-from physkern.operators import IDENTITY, Operator, Piece
+from physkern.operators import IDENTITY, Operator, Piece, multipliers
 from physkern.torus import Torus
 
 _WORKING_COPIES = 16  # doubles per function and axis that any use of a basis needs
@@ -40,6 +40,16 @@ class Basis:
             rest, digit = np.divmod(rest, 2 * m + 1)
             columns.append(digit - m)
         return cls(torus, np.array(columns[::-1]).T)
+
+    @classmethod
+    def ellipsoid(cls, torus: Torus, modes: Sequence[int]) -> Basis:
+        """The box without its corners, which add functions but no resolution."""
+        box = cls.box(torus, modes)
+        return cls(torus, box.frequencies[box.radii(modes) <= 1])
+
+    def radii(self, modes: Sequence[int] | np.ndarray) -> np.ndarray:
+        """How far out each frequency lies, as a share of an ellipsoid that just holds these modes."""
+        return np.sqrt(((self.frequencies / (np.asarray(modes) + 0.5)) ** 2).sum(axis=1))
 
     @classmethod
     def from_setting(cls, torus: Torus, modes: Any) -> Basis:
@@ -117,17 +127,16 @@ class Basis:
     def features(self, rows: Rows, operator: Operator = IDENTITY, anywhere: bool = False) -> np.ndarray:
         """The column-major matrix of (D φ_k)(x_i), with a row per point."""
         pieces = operator.pieces()
-        multipliers = [piece.multiplier(rows.points) if piece.functions else 1.0 for piece in pieces]
-        return self.combine(rows, pieces, multipliers, anywhere)
+        return self.combine(rows, pieces, multipliers(pieces, rows), anywhere)
 
-    def combine(self, rows: Rows, pieces: list[Piece], multipliers: Sequence[Any], anywhere: bool) -> np.ndarray:
+    def combine(self, rows: Rows, pieces: list[Piece], factors: Sequence[Any], anywhere: bool) -> np.ndarray:
         """The features of an operator whose coefficient functions have been evaluated at the rows."""
         if not len(rows):
             return np.empty((0, self.size), order="F")
         parts = (self._features(rows, piece.symbol(self.omega) * self.scale, anywhere) for piece in pieces)
         scaled = (
             np.multiply(part, multiplier, out=part) if piece.functions else part
-            for piece, multiplier, part in zip(pieces, multipliers, parts, strict=True)
+            for piece, multiplier, part in zip(pieces, factors, parts, strict=True)
         )
         return functools.reduce(lambda total, part: np.add(total, part, out=total), scaled)
 

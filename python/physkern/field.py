@@ -9,7 +9,7 @@ import numpy as np
 from physkern._inputs import Rows, as_points, column_names
 from physkern._native import core
 from physkern.basis import Basis
-from physkern.operators import Operator, as_operator, check_same_order
+from physkern.operators import Operator, Piece, as_operator, check_same_order, multipliers
 
 # The polynomials that stand in for the series on large inputs are within this share of Σ |coefficient|.
 _TOLERANCE = 1e-11
@@ -57,19 +57,24 @@ class Field:
         return applied
 
     def at(self, rows: Rows, operator: Operator, anywhere: bool = False, tolerance: float = _TOLERANCE) -> np.ndarray:
-        basis, shape = self.basis, (len(rows), *self.coefficients.shape[1:])
         if not len(rows):
-            return np.empty(shape)
-        series, pieces = self._series(operator), operator.pieces()
+            return np.empty((0, *self.coefficients.shape[1:]))
+        pieces = operator.pieces()
+        return self.combine(rows, pieces, multipliers(pieces, rows), anywhere, tolerance)
+
+    def combine(
+        self, rows: Rows, pieces: list[Piece], factors: list[Any], anywhere: bool, tolerance: float
+    ) -> np.ndarray:
+        """The values of an operator whose coefficient functions have been evaluated at the rows."""
+        basis, series = self.basis, self._series(pieces)
         values = basis.torus.run(
             rows, lambda axes: core.evaluate(rows.x, axes, basis.frequencies, series, tolerance), anywhere
         )
         if any(piece.functions for piece in pieces):
-            parts, points = np.split(values, len(pieces), axis=1), rows.points
             values = np.sum(
-                [piece.multiplier(points) * part for piece, part in zip(pieces, parts, strict=True)], axis=0
+                [p * part for p, part in zip(factors, np.split(values, len(pieces), axis=1), strict=True)], axis=0
             )
-        return values.reshape(shape)
+        return values.reshape(len(rows), *self.coefficients.shape[1:])
 
     def coefficients_in(self, larger: Basis) -> np.ndarray:
         """A column per function, in a basis that holds ours."""
@@ -77,8 +82,8 @@ class Field:
         coefficients[self.basis.positions_in(larger)] = self.coefficients.reshape(self.basis.size, -1)
         return coefficients
 
-    def _series(self, operator: Operator) -> np.ndarray:
+    def _series(self, pieces: list[Piece]) -> np.ndarray:
         """Complex coefficients, with a column for each piece of the operator and each function."""
         basis = self.basis
         own = basis.to_complex(self.coefficients.reshape(basis.size, -1)) * basis.scale[:, None]
-        return np.concatenate([piece.symbol(basis.omega)[:, None] * own for piece in operator.pieces()], axis=1)
+        return np.concatenate([piece.symbol(basis.omega)[:, None] * own for piece in pieces], axis=1)

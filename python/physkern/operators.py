@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from physkern._inputs import evaluate_function, integer
+from physkern._inputs import Rows, evaluate_function, integer
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +75,15 @@ class Piece(NamedTuple):
             powers = (omega[:, axis] ** order for axis, order in enumerate(orders) if order)
             total += math.prod(powers, start=factor) * 1j ** (sum(orders) % 4)
         return total
+
+
+def multipliers(pieces: list[Piece], rows: Rows) -> list[Any]:
+    """What each piece is multiplied by at the rows. A user's function never sees a bad row."""
+    if not any(piece.functions for piece in pieces):
+        return [1.0] * len(pieces)
+    rows.check_finite()
+    points = rows.points
+    return [piece.multiplier(points) for piece in pieces]
 
 
 class Operator:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,13 +19,13 @@ _REACH = 0.25
 
 
 class Torus:
-    """Centred on a bounding box, with twice its width on each axis, or the width itself on a periodic one."""
+    """Centred on a bounding box, with `stretch` times its width on each axis, or the width itself on a periodic one."""
 
-    def __init__(self, lower: np.ndarray, upper: np.ndarray, periodic: np.ndarray) -> None:
+    def __init__(self, lower: np.ndarray, upper: np.ndarray, periodic: np.ndarray, stretch: Any = 2) -> None:
         self.lower, self.upper, self.periodic = lower, upper, periodic
         self.width = upper - lower
         self.center = lower + self.width / 2
-        self.period = np.where(periodic, self.width, 2 * self.width)
+        self.period = np.where(periodic, self.width, stretch * self.width)
         self._axes = np.array([self.center, self.period, lower, upper, periodic]).T.copy()
 
     @property

@@ -77,7 +77,7 @@ class Region(Domain):
     def _boundary(self, resolution: int) -> Boundary:
         parts = []
         for axis in range(self.dimension):
-            for points, sign in zip(self._chords(axis, resolution), (-1, 1), strict=True):
+            for points, sign in zip(self._chords(axis, round(1.4 * resolution)), (-1, 1), strict=True):
                 # The boundary is a graph over the other axes. Each point is left to the axis that meets it squarely.
                 slopes = np.column_stack([self._slope(points, axis, sign, j) for j in range(self.dimension)])
                 squarely = (abs(slopes) <= 1 + 1e-6).all(axis=1)

@@ -1,0 +1,150 @@
+"""A forward problem in one given basis, by least-squares collocation."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from physkern._inputs import Rows, evaluate_function, is_auto
+from physkern._memory import require_memory
+from physkern.basis import Basis
+from physkern.field import Field
+from physkern.operators import IDENTITY, Operator, Piece, as_operator
+from physkern.prior import Prior
+from physkern.solvers.qr import SquareRoot
+
+SHELL = 2  # outermost modes by which an axis is judged; one alone may be idle by symmetry
+_RIDGE = 1e-15  # the basis is redundant on the domain, and this picks the smallest coefficients
+_ROWS_PER_FUNCTION = 1.2
+_MOST_CANDIDATES = 20  # per function
+_ENRICHMENTS = 3
+
+
+class Solution(Field):
+    """A `Field` that solves a forward problem.
+
+    `residual` is the misfit of the equation and the conditions, balanced and relative to the field, on many more
+    points than were used to solve. `error_estimate` is that times how much the problem amplifies a misfit: an estimate
+    of the relative error in the domain, which is commonly 10 to 100 times too high.
+    """
+
+    residual: float
+    error_estimate: float
+
+
+@dataclass(frozen=True)
+class Attempt:
+    solution: Solution
+    amplification: float
+    needs: np.ndarray  # the factor by which each axis's outermost modes cut the misfit
+    at_rounding: bool  # the coefficients are so large that their rounding errors are the misfit
+
+    @property
+    def error(self) -> float:
+        return self.solution.error_estimate
+
+
+@dataclass(frozen=True)
+class _Equations:
+    """An operator's values at some points."""
+
+    pieces: list[Piece]
+    points: np.ndarray
+    multipliers: list[np.ndarray]
+    values: np.ndarray
+    weight: float
+
+    @classmethod
+    def at(cls, points: np.ndarray, operator: Operator, values: np.ndarray, weight: float = 1.0) -> _Equations:
+        pieces = operator.pieces()
+        return cls(pieces, points, [piece.multiplier(points) for piece in pieces], values[:, 0], weight)
+
+    def __getitem__(self, at: Any) -> _Equations:
+        return replace(
+            self, points=self.points[at], multipliers=[p[at] for p in self.multipliers], values=self.values[at]
+        )
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(list(self.points.T), [])
+
+    def features(self, basis: Basis) -> np.ndarray:
+        return basis.combine(self.rows, self.pieces, self.multipliers, anywhere=False)
+
+    def misfits(self, field: Field) -> np.ndarray:
+        return field.combine(self.rows, self.pieces, self.multipliers, False, 1e-15) - self.values
+
+
+class Collocation:
+    def __init__(self, prior: Prior) -> None:
+        self._prior, self.domain = prior, prior.domain
+        self._inside = Rows(list(self.domain.scatter(500).T), [])
+        self._conditions = []
+        for condition in prior.conditions:
+            self.domain.torus.check(condition.rows)
+            weight = 1.0 if is_auto(condition.weight) else float(condition.weight)
+            self._conditions.append(_Equations.at(condition.points, condition.operator, condition.values, weight))
+
+    def attempt(self, basis: Basis) -> Attempt:
+        require_memory(4 * basis.size**2, f"a solve with modes of {basis.size:,} functions", "lower modes")
+        blocks = [self._physics(basis), *self._conditions]
+        counts = [int(_ROWS_PER_FUNCTION * basis.size) + 30] + [basis.size // 4 + 60] * len(self._conditions)
+        root, scales = SquareRoot(np.full(basis.size, _RIDGE)), []
+        # Each term is measured against its size on smooth functions, which takes out its units.
+        waves = 1 + ((basis.omega * basis.torus.width / np.pi) ** 2).sum(axis=1)
+        smooth = basis.per_function(waves ** -(self._prior.least_smoothness + basis.torus.dimension / 2))
+        samples = [block[_sample(len(block.values), count)] for block, count in zip(blocks, counts, strict=True)]
+        for sample in samples:
+            rows = sample.features(basis)
+            size = math.sqrt(np.einsum("ik,ik,k", rows, rows, smooth))
+            scales.append(math.sqrt(sample.weight) / size if size else 0.0)
+            root.add(np.multiply(rows, scales[-1], out=rows), scales[-1] * sample.values)
+
+        # A sample leaves gaps. Where the misfit between its points is well above that on them, the worst points join.
+        for round_ in range(_ENRICHMENTS + 1):
+            solution = Solution(basis, root.solution(), self._prior.names)
+            misfits = [scale * block.misfits(solution) for scale, block in zip(scales, blocks, strict=True)]
+            parts = [_rms(m) * math.sqrt(len(sample.values)) for m, sample in zip(misfits, samples, strict=True)]
+            if round_ == _ENRICHMENTS or max(parts) < 3 * root.misfit:
+                break
+            for block, misfit, scale, count, part in zip(blocks, misfits, scales, counts, parts, strict=True):
+                if part > root.misfit:
+                    worst = block[np.argsort(-abs(misfit))[: count // 6]]
+                    root.add(scale * worst.features(basis), scale * worst.values)
+
+        noise = np.random.default_rng(0).standard_normal((basis.size, 3))
+        values = Field(basis, np.column_stack([solution.coefficients, root.substitute(noise)])).at(
+            self._inside, IDENTITY
+        )
+        amplification = _rms(values[:, 1:])
+        solution.residual = math.hypot(*parts) / (_rms(values[:, 0]) or 1.0)
+        solution.error_estimate = amplification * solution.residual
+        at_rounding = bool(_RIDGE * np.linalg.norm(solution.coefficients) > 0.1 * root.misfit)
+        return Attempt(solution, amplification, _needs(root, solution), at_rounding)
+
+    def _physics(self, basis: Basis) -> _Equations:
+        """At quadrature nodes, which crowd towards the boundary as collocation points must."""
+        nodes = self.domain.quadrature(tuple(2 * m for m in basis.extent)).nodes
+        nodes = nodes[_sample(len(nodes), _MOST_CANDIDATES * basis.size)]
+        return _Equations.at(
+            nodes, as_operator(self._prior.operator), evaluate_function(self._prior.source, nodes, "source")
+        )
+
+
+def _needs(root: SquareRoot, solution: Solution) -> np.ndarray:
+    basis, needs = solution.basis, []
+    for axis in np.eye(basis.torus.dimension, dtype=int):
+        shell = np.flatnonzero(basis.per_function(basis.radii(np.maximum(0, basis.extent - SHELL * axis)) > 1))
+        needs.append(root.cost_of_dropping(solution.coefficients, shell) / (root.misfit or 1.0) if len(shell) else 0.0)
+    return np.array(needs)
+
+
+def _sample(size: int, count: int) -> np.ndarray | slice:
+    return slice(None) if size <= count else np.sort(np.random.default_rng(0).choice(size, count, replace=False))
+
+
+def _rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(values**2)))

@@ -1,0 +1,109 @@
+"""Noise-free forward problems: the search for a basis that resolves the solution."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from physkern._inputs import integer, is_auto, number
+from physkern.basis import Basis
+from physkern.collocation import SHELL, Attempt, Collocation, Solution
+from physkern.domains import Domain
+from physkern.domains.base import as_domain
+from physkern.errors import ResolutionWarning, warn
+from physkern.operators import Operator, as_operator
+from physkern.prior import Prior
+from physkern.torus import Torus
+
+_FIRST_MODES = {1: 10, 2: 5, 3: 3}
+_UNDETERMINED = 1e7  # amplification at which rounding errors, and no longer the conditions, pick the solution
+# On a torus four times the width, a slowly varying solution gains 25 times per mode and not 6. An oscillating one needs
+# twice the modes there, and one with a nearby singularity soon meets rounding errors. So each axis tries both.
+_WIDE = 4
+
+
+def solve(
+    operator: Operator,
+    domain: Domain,
+    conditions: Any,
+    source: Any = None,
+    *,
+    tolerance: float = 1e-10,
+    modes: Any = "auto",
+    max_functions: int = 6000,
+) -> Solution:
+    """Solve `operator` f = `source` on the domain, subject to the conditions.
+
+    The basis grows, each axis as it needs, until `error_estimate` is below `tolerance`. If it stalls, or would exceed
+    `max_functions`, the best solution so far comes with a `ResolutionWarning` that says what was reached. Conditions
+    that leave the solution undetermined raise a `ValueError`. Terms are balanced whatever their units; a number given
+    as a condition's `weight` multiplies its balanced weight.
+    """
+    problem = Collocation(Prior.checked(as_operator(operator), as_domain(domain), source, conditions))
+    tolerance, most = number(tolerance, "tolerance"), integer(max_functions, "max_functions")
+    if is_auto(modes):
+        best, reason = _refine(problem, tolerance, most)
+    else:
+        best, reason = problem.attempt(Basis.from_setting(domain.torus, modes)), "modes was fixed"
+    if best.amplification > _UNDETERMINED:
+        raise ValueError(
+            "the conditions do not determine the solution: one is missing or has too few points, or the problem is at "
+            "a resonance. For sparse or noisy readings, use PhysicsInformedRegressor"
+        )
+    if not best.error <= tolerance:
+        warn(
+            f"solve reached an estimated error of {best.error:.1e} (residual {best.solution.residual:.1e}) with modes "
+            f"up to {best.solution.basis.extent}, short of the tolerance of {tolerance:.0e}: {reason}",
+            ResolutionWarning,
+        )
+    return best.solution
+
+
+def _refine(problem: Collocation, tolerance: float, most: int) -> tuple[Attempt, str]:
+    """The best attempt, and why it is the last if it falls short."""
+    domain = problem.domain
+
+    def basis_of(modes: np.ndarray, stretch: np.ndarray) -> Basis:
+        return Basis.ellipsoid(Torus(domain.lower, domain.upper, domain.periodic, stretch), modes.tolist())
+
+    modes, stretch = np.full(domain.dimension, _FIRST_MODES.get(domain.dimension, 2)), np.full(domain.dimension, 2)
+    latest = problem.attempt(basis_of(modes, stretch))
+    for axis in np.argsort(-latest.needs):
+        if not domain.periodic[axis] and latest.error > tolerance and latest.needs[axis] > 1:
+            wider = np.where(np.arange(len(stretch)) == axis, _WIDE, stretch)
+            trial = problem.attempt(basis_of(modes, wider))
+            if trial.solution.residual < min(0.05, latest.solution.residual) and not trial.at_rounding:
+                latest, stretch = trial, wider
+
+    best, stalls = latest, 0
+    while not best.error <= tolerance:
+        if latest.amplification > _UNDETERMINED and latest.solution.residual < 1e-6:
+            return (best, "the conditions have too few points for more modes") if best.error < 1e-3 else (latest, "")
+        if stalls == 2:
+            return best, "more modes no longer help. A corner, a kink or conditions that disagree can cause that"
+        if latest.at_rounding and latest.solution.residual > 1e-9:
+            stretch = np.full_like(stretch, 2)
+        growth = _growth(latest, modes, tolerance)
+        while growth.max() > 0 and (basis := basis_of(modes + growth, stretch)).size > most:
+            growth = np.minimum(growth, growth.max() - 1)
+        if growth.max() == 0 or (basis.size > most / 1.3 and basis.size < 1.15 * latest.solution.basis.size):
+            return best, f"it needs more than max_functions={most}"
+        modes, latest = modes + growth, problem.attempt(basis)
+        # While the residual is large or the basis small, it may simply not have reached the solution's frequencies yet.
+        stalled = latest.error > best.error / 3 and latest.solution.residual < 0.1 and basis.size > most / 10
+        stalls = stalls + 1 if stalled else 0
+        best = min(best, latest, key=lambda attempt: attempt.error)
+    return best, ""
+
+
+def _growth(attempt: Attempt, modes: np.ndarray, tolerance: float) -> np.ndarray:
+    """Modes to add on each axis: what its rate of convergence calls for, up to half as many again."""
+    needs, limit = attempt.needs, modes // 2 + 2
+    shares = needs / needs.max() if needs.any() else np.ones(len(needs))
+    # An idle axis's outermost modes still soak up some of the misfit.
+    active = (shares > 0.5) | ((shares > 0.03) & (needs > 0.7))
+    rate = math.log(max(needs.max(), 2)) / SHELL
+    wanted = np.log(np.maximum(1, 3 * attempt.error / tolerance * shares * active)) / rate
+    return np.ceil(wanted / max(1, (wanted / limit).max())).astype(int)
