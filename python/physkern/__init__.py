@@ -5,7 +5,13 @@ from physkern._native import show_config
 from physkern.collocation import Solution
 from physkern.conditions import Condition
 from physkern.domains import Ball, Box, Domain, Polygon, Product, Region
-from physkern.errors import ConvergenceError, ExtrapolationWarning, IllConditionedError, ResolutionWarning
+from physkern.errors import (
+    ConvergenceError,
+    ConvergenceWarning,
+    ExtrapolationWarning,
+    IllConditionedError,
+    ResolutionWarning,
+)
 from physkern.field import Field
 from physkern.forward import solve
 from physkern.kernels import (
@@ -19,6 +25,7 @@ from physkern.kernels import (
 )
 from physkern.operators import Operator, Unknown, coefficient, laplacian, partials
 from physkern.regressor import PhysicsInformedRegressor
+from physkern.summary import Summary
 
 __all__ = [
     "Ball",
@@ -26,6 +33,7 @@ __all__ = [
     "ClosedFormKernel",
     "Condition",
     "ConvergenceError",
+    "ConvergenceWarning",
     "Domain",
     "ExtrapolationWarning",
     "Field",
@@ -40,6 +48,7 @@ __all__ = [
     "ResolutionWarning",
     "Solution",
     "Spectrum",
+    "Summary",
     "Unknown",
     "coefficient",
     "effective_dimension",

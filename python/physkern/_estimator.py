@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from physkern._inputs import Rows, as_points, column_names
+from physkern._inputs import column_names
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -36,9 +36,3 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         names = column_names(X)
         if names and hasattr(self, "feature_names_in_") and names != tuple(self.feature_names_in_):
             raise ValueError(f"X has the columns {list(names)}, but the fit had {list(self.feature_names_in_)}")
-
-    def _read_points(self, X: Any, takes_vector: bool) -> Rows:
-        self._require_fit()
-        rows = as_points(X, takes_vector=takes_vector)
-        self._check_columns(X, len(rows.x))
-        return rows

@@ -79,6 +79,13 @@ class Rows:
         x, y = [column[part] for column in self.x], [column[part] for column in self.y]
         return replace(self, x=x, y=y, weights=weights, first=self.first + (part.start or 0))
 
+    def sample(self, count: int) -> Rows:
+        if len(self) <= count:
+            return self
+        at = np.sort(np.random.default_rng(0).integers(len(self), size=count))
+        weights = None if self.weights is None else self.weights[at]
+        return replace(self, x=[column[at] for column in self.x], y=[column[at] for column in self.y], weights=weights)
+
     @property
     def points(self) -> np.ndarray:
         return np.stack(self.x, axis=1, dtype=float)

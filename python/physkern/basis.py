@@ -42,14 +42,27 @@ class Basis:
         return cls(torus, np.array(columns[::-1]).T)
 
     @classmethod
-    def ellipsoid(cls, torus: Torus, modes: Sequence[int]) -> Basis:
-        """The box without its corners, which add functions but no resolution."""
-        box = cls.box(torus, modes)
-        return cls(torus, box.frequencies[box.radii(modes) <= 1])
+    def ellipsoid(cls, torus: Torus, reach: np.ndarray) -> Basis:
+        """The frequencies with Σ (k_j / reach_j)² ≤ 1. The corners of a box add functions but no resolution."""
+        frequencies, room = np.empty((1, 0), np.intp), np.ones(1)
+        for semi_axis in reach:  # an axis at a time, since in many dimensions the box is far too large to filter
+            most = (semi_axis * np.sqrt(room)).astype(np.intp)
+            counts = 2 * most + 1
+            k = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - most - 1, counts)
+            frequencies = np.column_stack([np.repeat(frequencies, counts, axis=0), k])
+            room = np.maximum(0, np.repeat(room, counts) - (k / semi_axis) ** 2)
+        return cls(torus, frequencies[len(frequencies) // 2 :])
 
-    def radii(self, modes: Sequence[int] | np.ndarray) -> np.ndarray:
-        """How far out each frequency lies, as a share of an ellipsoid that just holds these modes."""
-        return np.sqrt(((self.frequencies / (np.asarray(modes) + 0.5)) ** 2).sum(axis=1))
+    def radii(self, reach: np.ndarray) -> np.ndarray:
+        """How far out each frequency lies, as a share of that ellipsoid."""
+        return np.sqrt(((self.frequencies / reach) ** 2).sum(axis=1))
+
+    def lowest(self, functions: int, sizes: np.ndarray | None = None) -> np.ndarray:
+        """A mask of the frequencies of least size that make up about this many functions."""
+        sizes = self.radii(np.maximum(self.extent, 1)) if sizes is None else sizes
+        mask = np.zeros(len(sizes), bool)
+        mask[np.argsort(sizes, kind="stable")[: functions // 2 + 1]] = True
+        return mask
 
     @classmethod
     def from_setting(cls, torus: Torus, modes: Any) -> Basis:

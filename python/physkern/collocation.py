@@ -137,7 +137,7 @@ class Collocation:
 def _needs(root: SquareRoot, solution: Solution) -> np.ndarray:
     basis, needs = solution.basis, []
     for axis in np.eye(basis.torus.dimension, dtype=int):
-        shell = np.flatnonzero(basis.per_function(basis.radii(np.maximum(0, basis.extent - SHELL * axis)) > 1))
+        shell = np.flatnonzero(basis.per_function(basis.radii(np.maximum(0, basis.extent - SHELL * axis) + 0.5) > 1))
         needs.append(root.cost_of_dropping(solution.coefficients, shell) / (root.misfit or 1.0) if len(shell) else 0.0)
     return np.array(needs)
 

@@ -76,10 +76,10 @@ class Condition:
     def rows(self) -> Rows:
         return Rows(list(self.points.T), [], name="a condition's points")
 
-    def with_weight(self, weight: float) -> Condition:
-        weighted = copy.copy(self)
-        weighted.weight = weight
-        return weighted
+    def resolved(self, weight: float, unknowns: dict[str, float]) -> Condition:
+        condition = copy.copy(self)
+        condition.weight, condition.operator = weight, self.operator.substitute(unknowns)
+        return condition
 
     def __deepcopy__(self, memo: object) -> Condition:
         return self

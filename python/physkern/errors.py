@@ -14,6 +14,10 @@ class ConvergenceError(RuntimeError):
     """An iteration stopped short of its tolerance."""
 
 
+class ConvergenceWarning(UserWarning):
+    """An iteration stopped short of its tolerance, though close enough for the answer to be of use."""
+
+
 class ExtrapolationWarning(UserWarning):
     """Points lie well outside the domain, where the physics is not enforced."""
 

@@ -25,6 +25,9 @@ class Convolution(NamedTuple):
     def scaled(self, factor: float) -> Convolution:
         return self._replace(left=factor * self.left)
 
+    def restricted(self, frequencies: np.ndarray, functions: np.ndarray) -> Convolution:
+        return self._replace(left=self.left[frequencies], right=self.right[frequencies])
+
     def factors(self, basis: Basis) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each box, with the offsets of the frequencies in it."""
         axes = np.cumsum([0] + [box.ndim for box in self.transform])
@@ -44,6 +47,9 @@ class Diagonal(NamedTuple):
     def scaled(self, factor: float) -> Diagonal:
         return Diagonal(factor * self.values)
 
+    def restricted(self, frequencies: np.ndarray, functions: np.ndarray) -> Diagonal:
+        return Diagonal(self.values[functions])
+
     def diagonal(self, basis: Basis) -> np.ndarray:
         return self.values
 
@@ -57,6 +63,9 @@ class Outer(NamedTuple):
     def scaled(self, factor: float) -> Outer:
         return Outer(self.vector, factor * self.factor)
 
+    def restricted(self, frequencies: np.ndarray, functions: np.ndarray) -> Outer:
+        return Outer(self.vector[functions], self.factor)
+
     def diagonal(self, basis: Basis) -> np.ndarray:
         return self.factor * self.vector**2
 
@@ -66,6 +75,9 @@ class Dense(NamedTuple):
 
     def scaled(self, factor: float) -> Dense:
         return Dense(factor * self.matrix)
+
+    def restricted(self, frequencies: np.ndarray, functions: np.ndarray) -> Dense:
+        return Dense(self.matrix[np.ix_(functions, functions)].T)
 
     def diagonal(self, basis: Basis) -> np.ndarray:
         return self.matrix.diagonal()
@@ -85,6 +97,14 @@ class Form:
 
     def __rmul__(self, factor: float) -> Form:
         return Form(self.basis, [part.scaled(factor) for part in self.parts], factor * self.rhs, factor * self.constant)
+
+    def restricted(self, frequencies: np.ndarray) -> Form:
+        """The matrix alone, on the frequencies where a mask is True."""
+        basis, functions = (
+            Basis(self.basis.torus, self.basis.frequencies[frequencies]),
+            self.basis.per_function(frequencies),
+        )
+        return Form(basis, [part.restricted(frequencies, functions) for part in self.parts])
 
     @property
     def is_diagonal(self) -> bool:

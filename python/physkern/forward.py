@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
 import numpy as np
 
 from physkern._inputs import integer, is_auto, number
+from physkern._progress import progress
 from physkern.basis import Basis
 from physkern.collocation import SHELL, Attempt, Collocation, Solution
 from physkern.domains import Domain
@@ -66,7 +68,7 @@ def _refine(problem: Collocation, tolerance: float, most: int) -> tuple[Attempt,
     domain = problem.domain
 
     def basis_of(modes: np.ndarray, stretch: np.ndarray) -> Basis:
-        return Basis.ellipsoid(Torus(domain.lower, domain.upper, domain.periodic, stretch), modes.tolist())
+        return Basis.ellipsoid(Torus(domain.lower, domain.upper, domain.periodic, stretch), modes + 0.5)
 
     modes, stretch = np.full(domain.dimension, _FIRST_MODES.get(domain.dimension, 2)), np.full(domain.dimension, 2)
     latest = problem.attempt(basis_of(modes, stretch))
@@ -78,7 +80,9 @@ def _refine(problem: Collocation, tolerance: float, most: int) -> tuple[Attempt,
                 latest, stretch = trial, wider
 
     best, stalls = latest, 0
-    while not best.error <= tolerance:
+    for _ in progress(itertools.count(), "solving"):
+        if best.error <= tolerance:
+            break
         if latest.amplification > _UNDETERMINED and latest.solution.residual < 1e-6:
             return (best, "the conditions have too few points for more modes") if best.error < 1e-3 else (latest, "")
         if stalls == 2:

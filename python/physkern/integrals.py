@@ -19,7 +19,7 @@ from physkern._native import core
 from physkern.basis import Basis
 from physkern.domains import Domain
 from physkern.forms import Convolution, Dense, Diagonal, Form
-from physkern.operators import Operator, Piece
+from physkern.operators import IDENTITY, Operator, Piece
 from physkern.sums import FINEST_TOLERANCE, LeastSquares, boxes_fit
 
 _EXTRA_MODES = {1: 64, 2: 24, 3: 8}  # resolved by quadrature beyond the basis's, for coefficients and sources
@@ -92,6 +92,11 @@ def over_domain(basis: Basis, operator: Operator, domain: Domain, source: Any, s
     nodes, weights = domain.quadrature(tuple(m + extra for m in doubled))
     values = evaluate_function(source, nodes, "source", len(shift))
     return over_points(basis, operator, Rows(list(nodes.T), [], weights), values, shift)
+
+
+def mean_square(basis: Basis, domain: Domain) -> Form:
+    """The mean of f² over the domain."""
+    return over_domain(basis, IDENTITY, domain, 0.0, np.zeros(1))
 
 
 def _transform(domain: Domain, modes: tuple[int, ...]) -> list[np.ndarray] | None:

@@ -125,6 +125,14 @@ class Operator:
         return max((sum(monomial.orders) for monomial in self._terms), default=0)
 
     @property
+    def has_functions(self) -> bool:
+        return any(monomial.functions for monomial in self._terms)
+
+    @property
+    def annihilates_constants(self) -> bool:
+        return all(monomial.orders for monomial in self._terms)
+
+    @property
     def unknowns(self) -> tuple[Bounds, ...]:
         return tuple(sorted({unknown for monomial in self._terms for unknown in monomial.unknowns}))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -9,59 +10,131 @@ import numpy as np
 
 from physkern._inputs import Rows
 from physkern.basis import Basis
-from physkern.errors import IllConditionedError
+from physkern.covariance import Covariance, SplitCovariance
+from physkern.errors import ConvergenceError, ConvergenceWarning, IllConditionedError, warn
 from physkern.field import Field
 from physkern.forms import Form
-from physkern.operators import IDENTITY
+from physkern.integrals import mean_square
+from physkern.operators import IDENTITY, Operator
 from physkern.prior import Prior, Settings
-from physkern.solvers.dense import ADVICE, Cholesky, factorise, trace_of_product
-from physkern.sums import Sums
+from physkern.solvers.cg import ConjugateGradients
+from physkern.solvers.dense import ADVICE, Cholesky, factorise
+from physkern.solvers.products import multiplier
+from physkern.stationary import Density, local_penalties
+from physkern.sums import Sums, boxes_fit
 
-_ROUNDING_LIMIT = 1e-3  # of the field's variation
+MOST_FACTORED = 6000  # functions; above it conjugate gradients are usually the faster
+
+# Errors of the field in the domain, as root mean squares and relative to its variation.
+_CG_TOLERANCE = 1e-6
+_ERROR_LIMIT = 1e-3
+
+_CACHES = ("_data", "_penalty", "_risk", "_factor", "_covariance")
+
+
+def resolve_solver(solver: str, basis: Basis) -> str:
+    return solver if solver != "auto" else "cg" if basis.size > MOST_FACTORED and boxes_fit(basis) else "cholesky"
 
 
 class Posterior:
     def __init__(
-        self, prior: Prior, settings: Settings, basis: Basis, sums: Sums, target_shape: tuple[int, ...]
+        self, prior: Prior, settings: Settings, basis: Basis, sums: Sums, solver: str, target_shape: tuple[int, ...]
     ) -> None:
         self.prior, self.settings, self.basis, self.sums = prior, settings, basis, sums
-        self._theta = self._solve()
-        coefficients = self._theta.copy()
-        coefficients[0] += sums.shift
-        self.field = Field(basis, coefficients.reshape(basis.size, *target_shape), prior.names)
+        self.solver, self._target_shape = resolve_solver(solver, basis), target_shape
+        self._theta = self._by_factor() if self.solver == "cholesky" else self._by_iteration()
+        self.field = self._as_field(self._theta, target_shape)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_risk", "_factor")}
+        return {name: value for name, value in vars(self).items() if name not in _CACHES}
+
+    def _as_field(self, theta: np.ndarray, shape: tuple[int, ...]) -> Field:
+        coefficients = theta.copy()
+        coefficients[0] += self.sums.shift
+        return Field(self.basis, coefficients.reshape(self.basis.size, *shape), self.prior.names)
+
+    @cached_property
+    def _data(self) -> Form:
+        return self.sums.form(self.basis)
+
+    @cached_property
+    def _penalty(self) -> Form:
+        return self.prior.penalty(self.basis, self.settings, self.sums.shift)
 
     @cached_property
     def _risk(self) -> Form:
-        return self.sums.form(self.basis) + self.prior.penalty(self.basis, self.settings, self.sums.shift)
+        return self._data + self._penalty
 
     @cached_property
     def _factor(self) -> Cholesky:
         return factorise(self._risk)
 
-    @cached_property
-    def effective_dimension(self) -> float:
-        return trace_of_product(self._factor.inverse(), self.sums.form(self.basis).matrix())
-
-    def _solve(self) -> np.ndarray:
+    def _by_factor(self) -> np.ndarray:
         theta = self._factor.solve(self._risk.rhs)
-        # A Cholesky factor is exact for a matrix that is off by about ε sqrt(A_kk A_ll). Solving for what that does to
-        # the right-hand side shows the rounding error in the field, which a condition number would far overstate.
-        roots = np.sqrt(self._risk.diagonal())[:, None]
-        signs = np.sign(np.sin(np.arange(1.0, self.basis.size + 1) ** 2))[:, None]
-        error = self._factor.solve(np.finfo(float).eps * signs * roots * _norms(roots * theta))
-        allowed = _ROUNDING_LIMIT * np.sqrt(self.sums.squares / self.sums.weight)
-        if not (_norms(error) <= allowed).all():  # over the torus; only the domain matters
-            allowed = np.maximum(allowed, _ROUNDING_LIMIT * self._size_on_domain(theta))
-            if not (self._size_on_domain(error) <= allowed).all():
-                raise IllConditionedError(f"rounding errors would swamp the solution; {ADVICE}")
+        self._check_rounding(theta, self._factor.solve)
         return theta
 
+    def _by_iteration(self) -> np.ndarray:
+        solver = ConjugateGradients(self._risk, mean_square(self.basis, self.prior.domain))
+        scale = np.maximum(np.sqrt(self.sums.variance), self._size_on_domain(solver.precondition(self._risk.rhs)) / 10)
+        theta, error, iterations = solver.solve(self._risk.rhs, _CG_TOLERANCE * scale)
+        if not (error <= _CG_TOLERANCE * scale).all():
+            message = (
+                f"conjugate gradients stopped after {iterations} iterations with an error of about "
+                f'{error.max():.1e} in the field; lower lambda_pde or modes, or use solver="cholesky"'
+            )
+            if not (error <= _ERROR_LIMIT * scale).all():
+                raise ConvergenceError(message)
+            warn(message, ConvergenceWarning)
+        self._check_rounding(theta, solver.precondition)
+        return theta
+
+    def _check_rounding(self, theta: np.ndarray, solve: Callable[[np.ndarray], np.ndarray]) -> None:
+        """A solution is exact for a matrix that is off by about ε sqrt(A_kk A_ll). Solving for what that does to the
+        right-hand side shows the rounding error in the field, which a condition number would far overstate.
+        """
+        roots = np.sqrt(self._risk.diagonal())[:, None]
+        signs = np.sign(np.sin(np.arange(1.0, self.basis.size + 1) ** 2))[:, None]
+        error = solve(np.finfo(float).eps * signs * roots * _norms(roots * theta))
+        allowed = _ERROR_LIMIT * np.sqrt(self.sums.variance)
+        if not (_norms(error) <= allowed).all():  # that is over the torus, but only the domain matters
+            allowed = np.maximum(allowed, _ERROR_LIMIT * self._size_on_domain(theta))
+            if not (self._size_on_domain(error) <= allowed).all():
+                raise IllConditionedError(f"rounding errors would swamp the solution; {ADVICE}")
+
     def _size_on_domain(self, coefficients: np.ndarray) -> np.ndarray:
-        points = self.prior.domain.scatter(1024)
-        return _norms(Field(self.basis, coefficients).at(Rows(list(points.T), []), IDENTITY)) / np.sqrt(len(points))
+        points = self.prior.domain.scatter(256)
+        values = Field(self.basis, coefficients).at(Rows(list(points.T), []), IDENTITY)
+        return _norms(values) / np.sqrt(max(1, len(points)))
+
+    @cached_property
+    def noise_variance(self) -> np.ndarray:
+        fitted = multiplier(self._data, self._theta.shape[1])(self._theta)
+        mean = self.prior.mean(self._penalty, self.settings)
+        return self.sums.noise_variance(self._data.rhs, fitted, self._theta, mean)
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        prior, basis, settings = self.prior, self.basis, self.settings
+        if self.solver == "cholesky" or not self.sums.boxed:
+            return Covariance(self._data, self._factor)
+        physics = prior.physics(basis, settings.unknowns, self.sums.shift).diagonal() if settings.lambda_pde else None
+        penalty = np.add(*local_penalties(prior, basis, settings, physics))
+        return SplitCovariance(self._data, self._risk, penalty, Density(prior, basis, self.sums))
+
+    @cached_property
+    def effective_dimension(self) -> float:
+        return self._covariance.effective_dimension()
+
+    def std(self, rows: Rows, operator: Operator) -> np.ndarray:
+        variance = np.outer(self._covariance.variance(rows, operator), self.noise_variance / self.sums.count)
+        return np.sqrt(variance).reshape(len(rows), *self._target_shape)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Field:
+        size, targets = self._theta.shape
+        noise = self._covariance.draw(count * targets, rng).reshape(size, count, targets)
+        theta = self._theta[:, None] + noise * np.sqrt(self.noise_variance / self.sums.count)
+        return self._as_field(theta, (count, *self._target_shape))
 
 
 def _norms(columns: np.ndarray) -> np.ndarray:

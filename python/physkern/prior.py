@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,13 @@ from physkern._inputs import choice, integer, is_auto, number, per_axis
 from physkern.basis import Basis
 from physkern.conditions import Condition, as_conditions
 from physkern.domains import Domain
-from physkern.forms import Form
+from physkern.forms import Diagonal, Form
 from physkern.integrals import over_domain, over_points
 from physkern.operators import Bounds, Operator, as_operator
 from physkern.sobolev import SobolevNorm
+from physkern.solvers.dense import factorise
+
+_MEAN_FUNCTIONS = 6000
 
 
 @dataclass(frozen=True)
@@ -82,13 +86,13 @@ class Prior:
         norm = choice(norm, "norm", "periodic", "domain")
         return cls(operator, domain, source, conditions, norm, bool(fit_intercept), names)
 
-    @property
+    @cached_property
     def operators(self) -> list[Operator]:
         return [
             operator for operator in (self.operator, *(c.operator for c in self.conditions)) if operator is not None
         ]
 
-    @property
+    @cached_property
     def unknowns(self) -> tuple[Bounds, ...]:
         found = tuple(sorted({unknown for operator in self.operators for unknown in operator.unknowns}))
         if len({unknown.name for unknown in found}) < len(found):
@@ -124,10 +128,19 @@ class Prior:
     def leaves_constant_free(self, settings: Settings) -> bool:
         """Whether the penalty vanishes on constants, so that the intercept has no prior."""
         weights = [settings.lambda_pde] * (self.operator is not None) + list(settings.condition_weights)
-        active = (
-            op.substitute(settings.unknowns) for op, weight in zip(self.operators, weights, strict=True) if weight != 0
-        )
-        return self.fit_intercept and not any(piece.on_constants for op in active for piece in op.pieces())
+        active = (operator for operator, weight in zip(self.operators, weights, strict=True) if weight != 0)
+        return self.fit_intercept and all(operator.annihilates_constants for operator in active)
+
+    def mean(self, penalty: Form, settings: Settings) -> np.ndarray:
+        """The minimiser of the penalty alone; in a large basis, among the lowest frequencies."""
+        basis, mean = penalty.basis, np.zeros_like(penalty.rhs)
+        if penalty.rhs.any():
+            low = basis.lowest(_MEAN_FUNCTIONS)
+            functions, block = basis.per_function(low), penalty.restricted(low)
+            pivot = np.zeros(block.basis.size)
+            pivot[0] = self.leaves_constant_free(settings) * settings.lambda_sobolev * basis.torus.volume
+            mean[functions] = factorise(block + Form(block.basis, [Diagonal(pivot)])).solve(penalty.rhs[functions])
+        return mean
 
     def sobolev(self, basis: Basis, shift: np.ndarray) -> SobolevNorm:
         return SobolevNorm(basis, self.domain, self.norm, self.fit_intercept, shift)

@@ -2,26 +2,73 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from typing import Any, Self
 
 import numpy as np
 
 from physkern._estimator import Regressor
-from physkern._inputs import as_readings, choice, column_names
-from physkern._memory import require_memory
+from physkern._inputs import as_points, choice, column_names, integer, is_auto
 from physkern.basis import Basis
+from physkern.cluster import LazyReadings, first_rows, is_lazy, map_rows
+from physkern.conditions import Condition
 from physkern.domains import Box, Domain
 from physkern.domains.base import as_domain
 from physkern.field import Field
+from physkern.fitting import Fit, Request
 from physkern.operators import Operator
 from physkern.posterior import Posterior
-from physkern.prior import Prior, Settings
-from physkern.sobolev import sobolev_weights
-from physkern.sums import COARSEST_TOLERANCE, FINEST_TOLERANCE, Sums
+from physkern.prior import Prior
+from physkern.readings import LocalReadings, Readings
+from physkern.summary import Summary
 
 
 class PhysicsInformedRegressor(Regressor):
-    """Reconstructs a field from noisy readings and a linear PDE that roughly holds."""
+    """Reconstructs a field from noisy, scattered readings and a linear PDE, D f = g, that roughly holds.
+
+    The fit minimises
+
+        Σ w (f(x) − y)² / Σ w  +  λ ‖f‖²  +  μ ∫_Ω (D f − g)²  +  Σ_c weight_c · mean (B_c f − v)²
+
+    where ‖f‖² = Σ_{|α| ≤ s} ℓ^{2α} ∫ (∂^α f)². Integrals are in your own units. Whatever is left "auto" is chosen from
+    the data, and each setting comes back as an attribute with a trailing underscore, in a form that the constructor
+    takes: `lambda_pde_`, `modes_`, `domain_`, `conditions_`, `operator_` and so on.
+
+    Parameters
+    ----------
+    operator : Operator or None
+        D. None gives plain Sobolev smoothing.
+    domain : Domain or None
+        Ω, where the physics holds. None takes the bounding box of the rows of non-zero weight. Rows and predictions
+        may lie up to a quarter of its width outside it, so a forecast needs a domain that covers it.
+    source : number, function of points, or None
+        g.
+    conditions : Conditions
+    smoothness : int or "auto"
+        s, which must exceed d/2 and be at least the order of every operator.
+    lambda_sobolev, lambda_pde : float or "auto"
+        λ and μ.
+    length_scale : float, one per axis, or "auto"
+        ℓ. Single axes may be "auto".
+    modes : int, one per axis, array of frequencies, or "auto"
+        The highest frequency on each axis, in turns per twice the domain's width (per width on a periodic axis); or
+        rows of integer frequencies, with −k for each k.
+    norm : "periodic" or "domain"
+        Whether ‖f‖² is integrated over the torus around Ω, or over Ω.
+    fit_intercept : bool
+        Whether a constant is exempt from ‖f‖².
+    solver : "auto", "cholesky" or "cg"
+
+    Raises
+    ------
+    ValueError
+        For bad input, naming the argument and the row. A failed call leaves the last fit intact.
+    MemoryError
+        Before allocating, if the modes need more memory than the machine has.
+    IllConditionedError, ConvergenceError
+        If given weights make the system too hard to solve in double precision.
+    """
 
     def __init__(
         self,
@@ -53,53 +100,143 @@ class PhysicsInformedRegressor(Regressor):
         self.solver = solver
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        rows = as_readings(X, y, sample_weight, self._is_on_a_line())
-        domain = Box.spanning(*Box.bounds_of(rows)) if self.domain is None else as_domain(self.domain)
-        if domain.dimension != len(rows.x):
-            raise ValueError(f"X has {len(rows.x)} columns, but domain has {domain.dimension} dimensions")
-        prior = Prior.checked(
-            self.operator,
-            domain,
-            self.source,
-            self.conditions,
-            self.norm,
-            self.fit_intercept,
-            column_names(X),
-            len(rows.y),
-        )
-        settings = prior.settings(self.smoothness, self.lambda_sobolev, self.lambda_pde, self.length_scale)
-        choice(self.solver, "solver", "auto", "cholesky")
-        basis = Basis.from_setting(domain.torus, self.modes)
-        basis = basis.with_constant() if self.fit_intercept else basis
-        require_memory(basis.size**2, f"the matrix for modes with {basis.size:,} functions", "lower modes")
-        sums = Sums.of(rows, basis, _tolerance(basis, settings))
-        self._posterior = Posterior(prior, settings, basis, sums, rows.target_shape)
-        self._remember_columns(X, domain.dimension)
+        """Fit to arrays, lists, DataFrames or Dask collections. Weights are relative inverse variances."""
+        readings = self._read(X, y, sample_weight)
+        self._fit = Fit.of(self._request(X, readings, None), readings)
+        self._remember_columns(X, readings.dimension)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add a chunk of rows. Nothing is solved until a result is asked for, and a bad chunk is refused whole.
+
+        Unless `domain` and `modes` are given, the first chunk fixes the domain and a ceiling on the modes.
+        """
+        readings = self._read(X, y, sample_weight)
+        if hasattr(self, "_fit"):
+            self._check_columns(X, readings.dimension)
+            self._fit = self._fit.extended(self._request(X, readings, self._fit.request.prior), readings)
+        else:
+            self._fit = Fit.begun(self._request(X, readings, None), readings)
+            self._remember_columns(X, readings.dimension)
         return self
 
     def _is_on_a_line(self) -> bool:
         return any(getattr(given, "dimension", None) == 1 for given in (self.operator, self.domain))
 
-    def predict(self, X: Any, operator: Operator | None = None) -> np.ndarray:
-        return self.field_.at(self._read_points(X, self._is_on_a_line()), self.field_.check_axes(X, operator))
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Readings:
+        return (LazyReadings if is_lazy(X) else LocalReadings)(X, y, sample_weight, self._is_on_a_line())
+
+    def _request(self, X: Any, readings: Readings, earlier: Prior | None) -> Request:
+        if self.domain is not None:
+            domain = as_domain(self.domain)
+        else:
+            domain = earlier.domain if earlier else Box.spanning(*readings.bounds())
+        if domain.dimension != readings.dimension:
+            raise ValueError(f"X has {readings.dimension} columns, but domain has {domain.dimension} dimensions")
+        columns, targets = column_names(X) or (earlier.names if earlier else None), math.prod(readings.target_shape)
+        prior = Prior.checked(
+            self.operator, domain, self.source, self.conditions, self.norm, self.fit_intercept, columns, targets
+        )
+        settings = prior.settings(self.smoothness, self.lambda_sobolev, self.lambda_pde, self.length_scale)
+        basis = None if is_auto(self.modes) else Basis.from_setting(domain.torus, self.modes)
+        if basis is not None and prior.fit_intercept:
+            basis = basis.with_constant()
+        return Request(
+            prior, settings, basis, choice(self.solver, "solver", "auto", "cholesky", "cg"), readings.target_shape
+        )
+
+    def predict(self, X: Any, return_std: bool = False, operator: Operator | None = None) -> Any:
+        """The field, or an operator applied to it, at the rows of X. Dask input gives lazy output.
+
+        With `return_std`, also its posterior standard deviation, which leaves out the noise of a new reading.
+        """
+        posterior, lazy = self._posterior, is_lazy(X)
+        rows = first_rows(X, self._is_on_a_line()) if lazy else as_points(X, takes_vector=self._is_on_a_line())
+        self._check_columns(X, len(rows.x))
+        applied, shape = posterior.field.check_axes(X, operator), self._fit.request.target_shape
+        functions = (
+            functools.partial(f, operator=applied) for f in (posterior.field.at, posterior.std)[: 1 + bool(return_std)]
+        )
+        results = tuple(map_rows(function, X, shape) if lazy else function(rows) for function in functions)
+        return results if return_std else results[0]
+
+    def sample_fields(self, count: int, random_state: Any = None) -> Field:
+        """Draws from the posterior, as one `Field` whose values have a column per draw."""
+        return self._posterior.draw(integer(count, "count"), np.random.default_rng(random_state))
+
+    def summary(self) -> Summary:
+        """The resolved settings, the noise, the effective dimension, the PDE's residual and how much it helped."""
+        return Summary.of(self._posterior, self.unknowns_std_)
+
+    @property
+    def _posterior(self) -> Posterior:
+        self._require_fit()
+        return self._fit.solution[0]
 
     @property
     def field_(self) -> Field:
-        self._require_fit()
         return self._posterior.field
 
     @property
+    def noise_std_(self) -> Any:
+        """Of a reading of average weight, for each target."""
+        return np.sqrt(self._posterior.noise_variance).reshape(self._fit.request.target_shape)[()]
+
+    @property
     def effective_dimension_(self) -> float:
-        self._require_fit()
+        """The degrees of freedom that the fit spends: the trace of its hat matrix."""
         return self._posterior.effective_dimension
+
+    @property
+    def unknowns_(self) -> dict[str, float]:
+        return dict(self._posterior.settings.unknowns)
+
+    @property
+    def unknowns_std_(self) -> dict[str, float]:
+        self._require_fit()
+        return dict(self._fit.solution[1])
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """Rows of non-zero weight."""
+        self._require_fit()
+        return self._fit.sums.count
 
     @property
     def domain_(self) -> Domain:
         self._require_fit()
-        return self._posterior.prior.domain
+        return self._fit.request.prior.domain
 
+    @property
+    def operator_(self) -> Operator | None:
+        operator = self._posterior.prior.operator
+        return None if operator is None else operator.substitute(self.unknowns_)
 
-def _tolerance(basis: Basis, settings: Settings) -> float:
-    corner = (2 * np.pi * np.array(basis.extent) * settings.length_scale / basis.torus.period)[None] ** 2
-    penalty = settings.lambda_sobolev * basis.torus.volume * sobolev_weights(corner, settings.smoothness)[0]
-    return float(np.clip(1e-5 * penalty, FINEST_TOLERANCE, COARSEST_TOLERANCE))
+    @property
+    def conditions_(self) -> tuple[Condition, ...]:
+        pairs = zip(self._posterior.prior.conditions, self._posterior.settings.condition_weights, strict=True)
+        return tuple(condition.resolved(weight, self.unknowns_) for condition, weight in pairs)
+
+    @property
+    def smoothness_(self) -> int:
+        return self._posterior.settings.smoothness
+
+    @property
+    def lambda_sobolev_(self) -> float:
+        return self._posterior.settings.lambda_sobolev
+
+    @property
+    def lambda_pde_(self) -> float:
+        return self._posterior.settings.lambda_pde
+
+    @property
+    def length_scale_(self) -> np.ndarray:
+        return self._posterior.settings.length_scale.copy()
+
+    @property
+    def modes_(self) -> tuple[int, ...] | np.ndarray:
+        return self._posterior.basis.setting
+
+    @property
+    def solver_(self) -> str:
+        return self._posterior.solver

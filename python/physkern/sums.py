@@ -20,7 +20,7 @@ COARSEST_TOLERANCE = 1e-7
 def boxes_fit(basis: Basis) -> bool:
     """Whether a box of Fourier sums is smaller than the matrix itself. It is not for few frequencies in many axes."""
     box = math.prod(4 * m + 1 for m in basis.extent)
-    return box <= max(1 << 16, basis.size**2 // 8 if basis.torus.dimension > 3 else basis.size**2)
+    return box <= (max(2048, basis.size**2 // 8) if basis.torus.dimension > 3 else max(1 << 16, basis.size**2))
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,29 @@ class Sums:
             total.add(basis.features(block, anywhere=True), block.values - shift, block.weights)
         return cls(basis, False, total.gram(), total.rhs.T, total.count, total.weight, total.squares, shift, 0.0)
 
+    @property
+    def variance(self) -> np.ndarray:
+        """Of each target about its shift."""
+        return self.squares / self.weight
+
+    @property
+    def noise_floor(self) -> np.ndarray:
+        """The variance below which these sums cannot tell noise from their own rounding."""
+        return 1e-12 * self.variance + (1e-14 * self.shift) ** 2 + 1e-200
+
+    def noise_variance(self, rhs: np.ndarray, fitted: np.ndarray, theta: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """R_min − Q_min, from the data's b and Tθ and the prior's mean θ₀.
+
+        It is the data term plus (θ − θ₀)ᵀP(θ − θ₀), and P(θ − θ₀) = b − Tθ. So no large penalty has to cancel.
+        """
+        excess = self.variance - np.einsum("kt,kt->t", theta, rhs) - np.einsum("kt,kt->t", mean, rhs - fitted)
+        return np.maximum(excess, 0) + self.noise_floor
+
+    def covers(self, basis: Basis) -> bool:
+        if self.boxed:
+            return all(m <= own for m, own in zip(basis.extent, self.basis.extent, strict=True))
+        return self.basis.union(basis.frequencies).size == self.basis.size
+
     def about(self, shift: np.ndarray) -> Sums:
         """The same sums, taken about another shift."""
         step = self.shift - shift
@@ -102,10 +125,13 @@ class Sums:
             tolerance=max(heavy.tolerance, light.tolerance),
         )
 
-    def form(self, basis: Basis) -> Form:
-        """The weighted mean of (h − (y − shift))², for h in our basis or in any part of it."""
+    def require_weight(self) -> None:
         if self.weight == 0:
             raise ValueError("sample_weight is zero for every row")
+
+    def form(self, basis: Basis) -> Form:
+        """The weighted mean of (h − (y − shift))², for h in our basis or in any part of it."""
+        self.require_weight()
         if self.boxed:
             part = Convolution(basis.scale, basis.scale, [self.of_weights / self.weight])
             rhs = basis.to_real(basis.scale[:, None] * basis.pick(self.of_values)) / self.weight

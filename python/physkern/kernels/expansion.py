@@ -11,6 +11,7 @@ from sklearn.gaussian_process.kernels import Kernel
 
 from physkern._inputs import Rows
 from physkern._memory import row_blocks
+from physkern._progress import progress
 from physkern.kernels.measures import read_points
 from physkern.operators import Operator
 from physkern.solvers.dense import product
@@ -42,4 +43,5 @@ def cross(kernel: Kernel, points: np.ndarray, centres: np.ndarray) -> np.ndarray
 
 def cross_blocks(kernel: Kernel, rows: Rows, centres: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
     """K(rows, centres), a block of rows at a time."""
-    return ((part, cross(kernel, rows[part].points, centres)) for part in row_blocks(len(rows), len(centres)))
+    blocks = progress(list(row_blocks(len(rows), len(centres))), "kernel", "block")
+    return ((part, cross(kernel, rows[part].points, centres)) for part in blocks)

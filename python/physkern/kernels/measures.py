@@ -11,12 +11,10 @@ from sklearn.gaussian_process.kernels import Kernel
 from physkern._inputs import Rows, as_points, choice, numeric
 from physkern._memory import require_memory
 from physkern.forms import Diagonal, Form
-from physkern.integrals import over_domain
+from physkern.integrals import mean_square
 from physkern.kernels.base import FixedKernel, as_kernel
 from physkern.kernels.closed_form import ClosedFormKernel
 from physkern.kernels.fourier import PhysicsInformedKernel
-from physkern.kernels.space import NO_SHIFT
-from physkern.operators import IDENTITY
 from physkern.sums import Sums
 
 
@@ -46,7 +44,7 @@ def mass_form(kernel: PhysicsInformedKernel, measure: Any) -> Form:
         return sums.weight * Form(basis, sums.form(basis).parts)
     if choice(measure, "measure", "uniform", "lebesgue", "torus") == "torus":
         return Form(basis, [Diagonal(np.full(basis.size, basis.torus.volume))])
-    return (domain.volume if measure == "lebesgue" else 1.0) * over_domain(basis, IDENTITY, domain, 0.0, NO_SHIFT)
+    return (domain.volume if measure == "lebesgue" else 1.0) * mean_square(basis, domain)
 
 
 def rod_density(kernel: ClosedFormKernel, measure: str) -> float:

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.gaussian_process.kernels import Kernel
 
 from physkern._estimator import Regressor
-from physkern._inputs import Rows, as_readings, choice, integer, is_auto, number
+from physkern._inputs import Rows, as_points, as_readings, choice, integer, is_auto, number
 from physkern._memory import require_memory
 from physkern.errors import IllConditionedError
 from physkern.field import Field
@@ -128,8 +128,9 @@ class KernelRegressor(Regressor):
 
     def predict(self, X: Any, operator: Operator | None = None) -> np.ndarray:
         """The fit at the rows of X. With a `PhysicsInformedKernel`, also an operator applied to it."""
-        rows = self._read_points(X, self._is_on_a_line())
-        return self._fit.function(X, operator).reshape(len(rows), *self._target_shape)
+        fit, rows = self._fitted, as_points(X, takes_vector=self._is_on_a_line())
+        self._check_columns(X, len(rows.x))
+        return fit.function(X, operator).reshape(len(rows), *self._target_shape)
 
     @property
     def _fitted(self) -> _Fit:

@@ -1,0 +1,73 @@
+"""Whether a basis resolves a fit, and if not, where it falls short. A basis is an ellipsoid with semi-axes `reach`."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from physkern.field import Field
+from physkern.selection.evidence import Point
+from physkern.solvers.products import multiplier
+from physkern.sums import Sums
+
+SHELL = 0.78  # an axis is judged by what is lost if it shrinks to this share
+_MOST_SENSORS = 100
+
+
+class Losses(NamedTuple):
+    """For each axis, what dropping its outermost frequencies would cost."""
+
+    evidence: np.ndarray  # in −2 log evidence
+    share: np.ndarray  # of the posterior variance on the domain: moved in the mean, or lost from the error bars
+
+
+def shell_losses(point: Point, reach: np.ndarray) -> Losses:
+    basis, losses = point.evidence.basis, []
+    for axis, shrunk in enumerate(reach * np.where(np.eye(len(reach)), SHELL, 1)):
+        outer = (basis.radii(shrunk) > 1) | (abs(basis.frequencies[:, axis]) == basis.extent[axis])
+        losses.append(point.shell_loss(np.flatnonzero(basis.per_function(outer))))
+    return Losses(*np.transpose(losses))
+
+
+def missed_line(point: Point, reach: np.ndarray, survey: Sums) -> np.ndarray | None:
+    """A reach that takes in a line of the residuals' spectrum that stands clear of the noise, if there is one."""
+    basis, wide = point.evidence.basis, survey.basis
+    data = survey.form(wide)
+    residuals = data.rhs - multiplier(data, len(point.noise))(Field(basis, point.theta).coefficients_in(wide))
+    power = (survey.count * abs(wide.to_complex(residuals)) ** 2 / point.noise).max(axis=1)  # χ² with 2 degrees
+    inside = wide.radii(reach) <= 1
+    outside = ~inside & (abs(wide.frequencies) <= np.maximum(reach, _nyquist(survey))).all(axis=1)
+    if not outside.any() or power[outside].max() < max(3 * math.log(len(power)) + 14, 1.5 * power[inside].max()):
+        return None
+    lines = abs(wide.frequencies[outside & (power > 0.7 * power[outside].max())])
+    diagonal = np.sqrt(np.maximum(1, (lines > reach / 2).sum(axis=1, keepdims=True)))
+    reaches = np.maximum(reach, (1.25 * lines + 2) * diagonal)
+    return reaches[reaches.prod(axis=1).argmin()]
+
+
+def _nyquist(sums: Sums) -> np.ndarray:
+    """For each axis, half the frequency at which regular sampling makes the spectrum repeat, if it does."""
+    limits, centre = [], [size // 2 for size in sums.of_weights.shape]
+    for axis, middle in enumerate(centre):
+        along = abs(sums.of_weights[(*centre[:axis], slice(middle, None), *centre[axis + 1 :])]) / sums.weight
+        repeats = np.flatnonzero((along > 0.6) & (np.minimum.accumulate(along) < 0.3))
+        limits.append(repeats[0] / 2 + 1 if len(repeats) else np.inf)
+    return np.array(limits)
+
+
+def sensor_record(sums: Sums) -> tuple[int, float] | None:
+    """If the rows are series from a few fixed sensors: the axis along which they run, and their length.
+
+    Across D equal sensors, the mean square of the Fourier sums at high frequencies is 1 / D.
+    """
+    if not sums.boxed or sums.of_weights.ndim == 1:
+        return None
+    sensors = []
+    for axis, size in enumerate(sums.of_weights.shape):
+        across = np.take(sums.of_weights, size // 2, axis) / sums.weight
+        sensors.append(across.size / np.sum(abs(across) ** 2))
+    axis = int(np.argmin(sensors))
+    uniform = across.size / 2 ** (across.ndim)  # what rows spread evenly would give
+    return (axis, sums.count / sensors[axis]) if sensors[axis] < min(_MOST_SENSORS, uniform / 3) else None

@@ -1,0 +1,168 @@
+"""Grows the basis, an axis at a time, until the fit is resolved."""
+
+from __future__ import annotations
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from physkern._progress import progress
+from physkern.basis import Basis
+from physkern.errors import IllConditionedError, ResolutionWarning, warn
+from physkern.prior import Prior, Settings
+from physkern.selection.adequacy import SHELL, missed_line, sensor_record, shell_losses
+from physkern.selection.coordinates import Coordinates
+from physkern.selection.evidence import Evidence
+from physkern.selection.large import LargeEvidence
+from physkern.selection.objective import Candidate, curvature
+from physkern.selection.search import MARGIN, Search
+from physkern.selection.sources import Source, reach_for
+
+# Budgets, in basis functions. They bound time and memory, and unlike a clock they give the same fit on every machine.
+_FIRST_FUNCTIONS = 250
+_MOST_EXPLORED = 700  # up to which every start is tried again
+_RECORD_FUNCTIONS = 1400
+MOST_EXACT = 2500  # up to which the evidence is exact
+_MOST_LARGE = 250_000
+
+_FIRST_REACH = {1: 20.5, 2: 8.5, 3: 4.3}
+_GROWTH = 1.4
+_EVIDENCE_GAIN = 4.0
+_ERROR_SHARE = 0.1
+_NEGLIGIBLE = 1e-9  # a noise variance that counts as none, relative to that of y
+
+
+class _Level(NamedTuple):
+    reach: np.ndarray
+    best: Candidate
+    gained: float = np.inf  # by the last growth
+    wanted: np.ndarray | None = None  # if the budget ended first
+
+
+def select(
+    prior: Prior, request: Settings, basis: Basis | None, source: Source, may_iterate: bool
+) -> tuple[Settings, Basis, dict[str, float]]:
+    """Resolve what `request` leaves open, and the basis if there is none. Also gives the unknowns' standard errors."""
+    selector = _Selector(prior, request, source)
+    if basis is not None and (basis.size <= MOST_EXACT or not source.sums(basis).boxed):
+        best = selector.search(basis, exact=True).explore(None)
+        return best.point.settings, basis, _standard_errors(best)
+
+    # For a large basis that was given, the weights are those of the part of it that resolves the fit.
+    level = selector.within_exact_budget()
+    errors, sums = _standard_errors(level.best), level.best.point.evidence.sums
+    if level.wanted is not None and may_iterate and sums.boxed and not sensor_record(sums):
+        level = selector.grow(level, _MOST_LARGE)
+    if level.wanted is not None and basis is None:
+        short, extent = np.flatnonzero(level.wanted > level.reach).tolist(), level.best.point.evidence.basis.extent
+        names = ", ".join(repr(prior.names[axis]) if prior.names else str(axis) for axis in short)
+        warn(
+            f"the field has detail along axis {names} beyond the modes {extent} at which the automatic budget ends; "
+            f"to resolve more of it, set modes={tuple(np.maximum(extent, level.wanted).astype(int).tolist())} or more",
+            ResolutionWarning,
+        )
+    return level.best.point.settings, basis or level.best.point.evidence.basis, errors
+
+
+class _Selector:
+    def __init__(self, prior: Prior, request: Settings, source: Source) -> None:
+        self._prior, self._request, self._source = prior, request, source
+        self._coordinates, self._torus = Coordinates(prior, request), prior.domain.torus
+
+    def search(self, basis: Basis, exact: bool = False) -> Search:
+        kind = Evidence if exact or basis.size <= MOST_EXACT else LargeEvidence
+        return Search(kind(self._prior, basis, self._source.sums(basis), self._coordinates), self._request.smoothness)
+
+    def within_exact_budget(self) -> _Level:
+        d = self._torus.dimension
+        first = np.full(d, _FIRST_REACH[d]) if d in _FIRST_REACH else reach_for(self._torus, _FIRST_FUNCTIONS)
+        if any(operator.has_functions for operator in self._prior.operators):
+            first = first * 2 ** (1 / d)  # coefficients have detail of their own, which the field inherits
+        first = self._within_budget(np.minimum(first, 0.9), first, MOST_EXACT)
+        search = self.search(Basis.ellipsoid(self._torus, first))
+        level = _Level(first, search.explore(None))
+        # What one sensor sees and the others do not looks like noise in a small basis, whatever is tested within it.
+        record = sensor_record(search.evidence.sums)
+        if record and record[1] > 2 * first[record[0]] and not _is_exact(level.best):
+            level = self.grow(level, _MOST_EXPLORED)
+            long = np.where(np.arange(d) == record[0], 1.1 * record[1], 0.88 * first)
+            long = self._within_budget(0.88 * first, long, _RECORD_FUNCTIONS)
+            rough = self.search(Basis.ellipsoid(self._torus, long)).restart(level.best)
+            # Each sensor's own series flatters weak physics, by an amount that grows with the rows.
+            if search.preferred([level.best, rough], MARGIN + 0.3 * search.evidence.sums.count) is rough:
+                level = _Level(long, rough)
+        return self.grow(level, MOST_EXACT)
+
+    def grow(self, level: _Level, functions: int) -> _Level:
+        reach, best, gained, wanted = level
+        for _ in progress(itertools.count(), "choosing modes"):
+            wanted = self._wanted(best, reach, gained) if wanted is None else wanted
+            if not (wanted > reach).any():
+                break
+            allowed, jumps = (
+                self._within_budget(np.minimum(reach, wanted), wanted, functions),
+                (wanted > 2 * reach).any(),
+            )
+            basis = Basis.ellipsoid(self._torus, allowed)
+            if (allowed < 1.1 * reach).all() or (jumps and (allowed < 0.6 * wanted).any()):
+                return _Level(reach, best, gained, wanted)
+            search = self.search(basis)
+            try:
+                if basis.size > MOST_EXACT:
+                    grown = search.restart(best) if jumps else search.resume(best)
+                    grown = (
+                        search.vary_smoothness(grown)
+                        if jumps or best.point.evidence.basis.size <= MOST_EXACT
+                        else grown
+                    )
+                else:
+                    grown = search.explore(best) if basis.size <= _MOST_EXPLORED or jumps else search.resume(best)
+            except IllConditionedError:
+                return _Level(reach, best, gained, wanted)
+            comparable = type(grown.point) is type(best.point)
+            reach, best, gained, wanted = allowed, grown, best.value - grown.value if comparable else np.inf, None
+            if jumps and gained < _EVIDENCE_GAIN:
+                break
+        return _Level(reach, best, gained)
+
+    def _wanted(self, best: Candidate, reach: np.ndarray, gained: float) -> np.ndarray:
+        point = best.point
+        if _is_exact(best):
+            return reach
+        # A shell's cost overstates what the next one will bring, so growth must also have been paying.
+        worthwhile = _EVIDENCE_GAIN + _ERROR_SHARE * point.dimension
+        paying, losses = gained > worthwhile, shell_losses(point, reach)
+        short = paying & (losses.evidence > worthwhile)
+        short |= (paying or point.evidence.basis.size < _MOST_EXPLORED) & (losses.share > _ERROR_SHARE)
+        if short.any():
+            idle = (losses.evidence < worthwhile / 8) & (losses.share < _ERROR_SHARE / 8) & (reach > 6)
+            return np.where(short, np.maximum(_GROWTH * reach, np.floor(reach) + 1.1), np.where(idle, SHELL, 1) * reach)
+        lines = (missed_line(point, reach, survey) for survey in self._source.surveys(point.evidence.basis))
+        return next((line for line in lines if line is not None), reach)
+
+    def _within_budget(self, reach: np.ndarray, wanted: np.ndarray, functions: int) -> np.ndarray:
+        """As far from `reach` towards `wanted` as the budget and the source allow."""
+        wanted = np.minimum(wanted, self._source.limit())
+        for share in np.linspace(1, 0, 41):
+            trial = reach * (wanted / reach) ** share
+            if trial.prod() < 1000 * functions:
+                basis = Basis.ellipsoid(self._torus, trial)
+                if basis.size <= functions and self._source.allows(basis):
+                    return trial
+        return reach
+
+
+def _is_exact(best: Candidate) -> bool:
+    sums = best.point.evidence.sums
+    return bool((best.point.noise <= _NEGLIGIBLE * sums.variance + 2 * sums.noise_floor).all())
+
+
+def _standard_errors(best: Candidate) -> dict[str, float]:
+    coordinates = best.point.evidence.coordinates
+    spread, indices = np.zeros(len(best.x)), np.flatnonzero(coordinates.free)
+    if best.point.settings.unknowns:
+        # The objective is −2 log p. Where the data say nothing, a coordinate keeps the spread of its range.
+        ranges = np.minimum(coordinates.upper - coordinates.lower, 20)[indices]
+        spread[indices] = np.sqrt(np.linalg.inv(curvature(best, indices)[1] / 2 + np.diag(12 / ranges**2)).diagonal())
+    return coordinates.standard_errors(best.x, spread)

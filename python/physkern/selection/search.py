@@ -1,0 +1,147 @@
+"""The best settings in one basis. The evidence can have several peaks, so the search has several starts."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from physkern.domains import Box
+from physkern.errors import IllConditionedError
+from physkern.selection.coordinates import PHYSICS, SOBOLEV
+from physkern.selection.evidence import Evidence
+from physkern.selection.objective import TYPICAL_LENGTH, Candidate, evaluate, minimise
+from physkern.sobolev import sobolev_weights
+from physkern.solvers.dense import ADVICE
+
+# Strengths: a term's penalty on smooth fields, relative to the Sobolev term's.
+_STRONG, _MODERATE, _WEAK, _OFF = 1e4, 10.0, 1.0, 1e-3
+MARGIN = 10.0  # by which weaker physics must beat stronger, in −2 log evidence
+_SMOOTHER = 3  # orders above the least that are tried
+_SCAN = 12  # points per unknown
+
+
+class Search:
+    def __init__(self, evidence: Evidence, smoothness: int) -> None:
+        """`smoothness` is 0 if it is to be chosen."""
+        self.evidence, self.coordinates = evidence, evidence.coordinates
+        least = evidence.prior.least_smoothness
+        self._orders = [smoothness] if smoothness else list(range(least, least + _SMOOTHER + 1))
+        self._tolerance = 0.1 if evidence.basis.size < 700 else 1.0
+        free = self.coordinates.free
+        self._weights = [i for i in range(PHYSICS, self.coordinates.weights.stop) if free[i]]
+
+    def explore(self, previous: Candidate | None) -> Candidate:
+        """From strong physics, from weak physics, and from the best of a smaller basis."""
+        smoothness = previous.point.settings.smoothness if previous else self._orders[0]
+        first = self._first_guess(smoothness)
+        starts = [self._with_strength(first, smoothness, _STRONG)]
+        if previous:
+            starts.append(previous.x)
+        if self.evidence.prior.unknowns:
+            starts[0] = self._scan(self._without_physics(first, smoothness).x, smoothness)
+        elif self._weights and not previous:
+            starts.append(self._with_strength(first, smoothness, _WEAK))
+        found = [self.polish(x, smoothness) for x in starts]
+        return self.vary_smoothness(self.preferred(found))
+
+    def preferred(self, candidates: list[Candidate], margin: float = MARGIN) -> Candidate:
+        """The best, unless one with far stronger physics comes within the margin."""
+        best = min(candidates, key=lambda candidate: candidate.value)
+        if PHYSICS not in self._weights:
+            return best
+        close = [candidate for candidate in candidates if candidate.value < best.value + margin]
+        strongest = max(close, key=_physics_effect)
+        return strongest if _physics_effect(strongest) > 3 * _physics_effect(best) else best
+
+    def resume(self, previous: Candidate) -> Candidate:
+        """From the best of a slightly smaller basis alone."""
+        return self.polish(previous.x, previous.point.settings.smoothness)
+
+    def restart(self, previous: Candidate) -> Candidate:
+        """Afresh, with the roughest prior, which can use frequencies that a smaller basis gave no sign of."""
+        smoothness = self._orders[0]
+        x = self._first_guess(smoothness)
+        x[self.coordinates.unknowns] = previous.x[self.coordinates.unknowns]
+        return self.polish(self._with_strength(x, smoothness, _STRONG), smoothness)
+
+    def polish(self, x: np.ndarray, smoothness: int, movable: np.ndarray | None = None) -> Candidate:
+        free, x = self.coordinates.free, x.copy()
+        for _ in range(12):  # a start that is too ill-conditioned is made less so
+            if start := evaluate(self.evidence, x, smoothness):
+                return minimise(start, self.evidence.movable if movable is None else movable, self._tolerance)
+            x[SOBOLEV] += 3 * free[SOBOLEV]
+            x[self._weights] -= 3
+        raise IllConditionedError(f"the system is singular in double precision; {ADVICE}")
+
+    def vary_smoothness(self, best: Candidate) -> Candidate:
+        for direction in (1, -1):
+            begun = best
+            while (smoothness := best.point.settings.smoothness + direction) in self._orders:
+                trial = self.polish(self._carried_to(best, smoothness), smoothness)
+                if trial.value > best.value:
+                    break
+                best = trial
+            if best is not begun:
+                break
+        return best
+
+    def _sobolev(self, x: np.ndarray, smoothness: int) -> np.ndarray:
+        """λ V S_k for each frequency."""
+        basis = self.evidence.basis
+        weights = sobolev_weights((basis.omega * np.exp(x[self.coordinates.lengths])) ** 2, smoothness)
+        return math.exp(x[SOBOLEV]) * basis.torus.volume * weights
+
+    def _first_guess(self, smoothness: int) -> np.ndarray:
+        """Typical length scales, and a λ at which the data decide about a quarter of the basis."""
+        coordinates, basis = self.coordinates, self.evidence.basis
+        x = np.zeros(len(coordinates.free))
+        x[coordinates.lengths] = np.log(TYPICAL_LENGTH * basis.torus.width)
+        x[coordinates.unknowns] = (
+            coordinates.lower[coordinates.unknowns] + coordinates.upper[coordinates.unknowns]
+        ) / 2
+        x = np.where(coordinates.free, x, coordinates.given)
+        if coordinates.free[SOBOLEV]:
+            decided = min(len(basis.frequencies) // 4, self.evidence.sums.count // 4)
+            x[SOBOLEV] = -math.log(10 * np.sort(self._sobolev(x, smoothness))[decided])
+        return x
+
+    def _with_strength(self, x: np.ndarray, smoothness: int, wanted: float) -> np.ndarray:
+        x, basis, smooth = x.copy(), self.evidence.basis, self.evidence.smooth
+        reference = smooth @ basis.per_function(self._sobolev(x, smoothness))
+        for index in self._weights:
+            size = smooth @ self.evidence.penalty.term(index, self.coordinates.values(x)).diagonal
+            x[index] = math.log(wanted * reference / size) if size > 0 else 0.0
+        return x
+
+    def _carried_to(self, candidate: Candidate, smoothness: int) -> np.ndarray:
+        """Coordinates for another order, with the same penalty on the frequencies that the data half decide."""
+        x = candidate.x.copy()
+        before, after = self._sobolev(x, candidate.point.settings.smoothness), self._sobolev(x, smoothness)
+        undecided = before / (1 + before) ** 2
+        x[SOBOLEV] += self.coordinates.free[SOBOLEV] * (undecided @ np.log(before / after)) / undecided.sum()
+        return x
+
+    def _without_physics(self, x: np.ndarray, smoothness: int) -> Candidate:
+        movable = self.coordinates.free.copy()
+        movable[self.coordinates.weights] = movable[self.coordinates.unknowns] = False
+        return self.polish(self._with_strength(x, smoothness, _OFF), smoothness, movable)
+
+    def _scan(self, x: np.ndarray, smoothness: int) -> np.ndarray:
+        """The best of values spread over the unknowns' ranges. Moderate physics makes their peak a broad one."""
+        coordinates = self.coordinates
+        trials: list[Candidate] = []
+        ranges = Box(coordinates.lower[coordinates.unknowns], coordinates.upper[coordinates.unknowns])
+        for values in ranges.scatter(_SCAN * ranges.dimension):
+            trial = x.copy()
+            trial[coordinates.unknowns] = values
+            if found := evaluate(self.evidence, self._with_strength(trial, smoothness, _MODERATE), smoothness):
+                trials = [min([*trials, found], key=lambda candidate: candidate.value)]
+        return trials[0].x if trials else x
+
+
+def _physics_effect(candidate: Candidate) -> float:
+    """The physics' share of the penalty, on the frequencies that the data help to decide."""
+    (weight, physics), (reference, sobolev) = candidate.point.terms[PHYSICS], candidate.point.terms[SOBOLEV]
+    own, total = weight * physics.diagonal[1:], weight * physics.diagonal[1:] + reference * sobolev.diagonal[1:]
+    return float(np.sum(own / total / (1 + total)) / (np.sum(1 / (1 + total)) or 1))
