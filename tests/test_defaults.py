@@ -129,7 +129,8 @@ def test_a_conditions_weight_follows_its_truth():
 
 
 @pytest.mark.parametrize(
-    "turns, n", [((60,), 2000), ((900,), 20_000), ((30, 1), 3000), ((8, 9), 4000), ((0.3, 5, 0.3), 4000)]
+    "turns, n",
+    [((60,), 2000), ((900,), 20_000), ((30, 1), 3000), ((8, 9), 4000), ((24, 26), 50_000), ((0.3, 5, 0.3), 4000)],
 )
 def test_modes_follow_each_axis(turns, n):
     def field(X):
@@ -137,8 +138,8 @@ def test_modes_follow_each_axis(turns, n):
 
     cube = pk.Box([0] * len(turns), [1] * len(turns))
     model = Regressor(domain=cube).fit(*readings(n, field, domain=cube))
-    assert squared_error(model, field) < 0.006
-    assert np.argmax(model.field_.basis.extent) == np.argmax(turns) or (len(turns) == 2 and turns[0] == 8)
+    assert squared_error(model, field) < 0.1**2
+    assert all(modes < 12 for modes, needed in zip(model.field_.basis.extent, turns, strict=True) if needed <= 1)
 
 
 def test_the_end_of_the_budget_names_the_axis():

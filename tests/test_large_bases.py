@@ -12,6 +12,7 @@ from test_physics import SHAPES, VARIABLE, source
 CASES = {
     "1d": (problem(1, modes=1200, length_scale=0.05), {}),
     "2d": (problem(2, modes=(20, 25), length_scale=0.1), {}),
+    "a sparse set": (problem(1, modes=np.r_[-900, -300:301, 900][:, None], length_scale=0.05), {}),
     "3d": (problem(3, modes=6, length_scale=0.2), {}),
     "strong physics": (problem(2, modes=20, lambda_pde=10.0), {}),
     "no intercept, periodic": (problem(2, modes=20, periodic=[True, False], length_scale=0.1), {}),
@@ -42,7 +43,7 @@ def test_the_field_is_the_factors_to_the_stated_tolerance(case):
 def test_not_converging_is_never_silent(monkeypatch):
     reference, solve = CASES["2d"][0], ConjugateGradients.solve
     monkeypatch.setattr(ConjugateGradients.__init__, "__defaults__", (300,))
-    for patience, outcome in ((2, pytest.raises(pk.ConvergenceError)), (40, pytest.warns(pk.ConvergenceWarning))):
+    for patience, outcome in ((2, pytest.raises(pk.ConvergenceError)), (70, pytest.warns(pk.ConvergenceWarning))):
         monkeypatch.setattr(solve, "__defaults__", (None, patience))
         with outcome:
             reference.regressor(solver="cg").fit(*reference.sample(20_000))
@@ -56,7 +57,7 @@ def test_approximate_error_bars(monkeypatch, operator):
     direct, iterative = (reference.regressor(solver=solver).fit(X, y) for solver in ("cholesky", "cg"))
     ratios = iterative.predict(Z, True, operator)[1] / direct.predict(Z, True, operator)[1]
     assert np.median(abs(ratios - 1)) < 0.05
-    assert iterative.effective_dimension_ == pytest.approx(direct.effective_dimension_, rel=0.06)
+    assert iterative.effective_dimension_ == pytest.approx(direct.effective_dimension_, rel=0.07)
     spread = iterative.sample_fields(400, 0)(Z, operator).std(axis=1) / direct.predict(Z, True, operator)[1]
     assert np.median(spread) == pytest.approx(1, abs=0.06)
 

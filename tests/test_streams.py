@@ -49,7 +49,7 @@ def test_defaults_on_a_stream():
     (X, y), model = readings(6000), pk.PhysicsInformedRegressor(HEAT)
     for rows in np.split(np.arange(6000), 6):
         model.partial_fit(X[rows], y[rows])
-    with pytest.raises(ValueError, match="row 0 of X .* domain="):
+    with pytest.raises(ValueError, match=r"row 0 of X .* domain="):
         model.partial_fit([[2, 1]], [0])
     assert model.domain_ == pk.Box(X[:1000].min(axis=0), X[:1000].max(axis=0))
     batch = pk.PhysicsInformedRegressor(HEAT, domain=model.domain_).fit(X, y)

@@ -28,7 +28,7 @@ def _as_array(table: Any, name: str) -> Any:
     import dask.array as da
 
     if hasattr(table, "columns"):
-        as_points(table._meta, name=name)  # names a column of dates or text
+        as_points(table._meta, name=name, takes_vector=True)  # names a column of dates or text
     array = table.astype(float).to_dask_array() if hasattr(table, "to_dask_array") else da.asarray(table)
     return array.rechunk({1: -1}) if array.ndim == 2 and array.numblocks[1] > 1 else array
 

@@ -66,7 +66,7 @@ class SplitCovariance(Covariance):
         return out
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        out, typical = np.empty((self._whole.size, count)), self._density.levels[0].mean()
+        out, typical = np.empty((self._whole.size, count)), np.median(self._density.on_domain)
         out[~self._high] = super().draw(count, rng)
         out[self._high] = rng.standard_normal((len(self._penalty), count)) / np.sqrt(typical + self._penalty)[:, None]
         return out

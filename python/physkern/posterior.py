@@ -76,7 +76,7 @@ class Posterior:
 
     def _by_iteration(self) -> np.ndarray:
         solver = ConjugateGradients(self._risk, mean_square(self.basis, self.prior.domain))
-        scale = np.maximum(np.sqrt(self.sums.variance), self._size_on_domain(solver.precondition(self._risk.rhs)) / 10)
+        scale = np.maximum(np.sqrt(self.sums.variance), self._size_on_domain(solver.coarse_solution(self._risk.rhs)))
         theta, error, iterations = solver.solve(self._risk.rhs, _CG_TOLERANCE * scale)
         if not (error <= _CG_TOLERANCE * scale).all():
             message = (

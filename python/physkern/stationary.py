@@ -49,14 +49,18 @@ class Density:
         return np.maximum(self._field.at(rows, IDENTITY, anywhere=True), 0)
 
     @cached_property
-    def levels(self) -> tuple[np.ndarray, float]:
+    def on_domain(self) -> np.ndarray:
+        """At evenly spread points, in ascending order."""
+        return np.sort(self.at(Rows(list(self._domain.scatter(4096).T), [])))
+
+    @cached_property
+    def _levels(self) -> tuple[np.ndarray, float]:
         """Typical densities in the domain, and the share of the torus that each stands for."""
-        values = np.sort(self.at(Rows(list(self._domain.scatter(4096).T), [])))
-        levels = np.array([part.mean() for part in np.array_split(values, _LEVELS)])
+        levels = np.array([part.mean() for part in np.array_split(self.on_domain, _LEVELS)])
         share = self._domain.volume / self._domain.torus.volume / _LEVELS
         return levels / (share * levels.sum()), share
 
     def average(self, function: Callable[[float], np.ndarray]) -> np.ndarray:
         """The mean over the torus of a function of the density that is zero where that is."""
-        levels, share = self.levels
+        levels, share = self._levels
         return share * np.sum([function(level) for level in levels], axis=0)

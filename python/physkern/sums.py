@@ -79,7 +79,7 @@ class Sums:
     @property
     def noise_floor(self) -> np.ndarray:
         """The variance below which these sums cannot tell noise from their own rounding."""
-        return 1e-12 * self.variance + (1e-14 * self.shift) ** 2 + 1e-200
+        return 1e-12 * self.variance + (1e-14 * self.shift) ** 2 + 1e-140
 
     def noise_variance(self, rhs: np.ndarray, fitted: np.ndarray, theta: np.ndarray, mean: np.ndarray) -> np.ndarray:
         """R_min − Q_min, from the data's b and Tθ and the prior's mean θ₀.

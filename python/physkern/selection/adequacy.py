@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from physkern.field import Field
 from physkern.selection.evidence import Point
-from physkern.solvers.products import multiplier
+from physkern.selection.sources import Survey
 from physkern.sums import Sums
 
 SHELL = 0.78  # an axis is judged by what is lost if it shrinks to this share
@@ -31,20 +30,25 @@ def shell_losses(point: Point, reach: np.ndarray) -> Losses:
     return Losses(*np.transpose(losses))
 
 
-def missed_line(point: Point, reach: np.ndarray, survey: Sums) -> np.ndarray | None:
-    """A reach that takes in a line of the residuals' spectrum that stands clear of the noise, if there is one."""
-    basis, wide = point.evidence.basis, survey.basis
-    data = survey.form(wide)
-    residuals = data.rhs - multiplier(data, len(point.noise))(Field(basis, point.theta).coefficients_in(wide))
-    power = (survey.count * abs(wide.to_complex(residuals)) ** 2 / point.noise).max(axis=1)  # χ² with 2 degrees
+def missed_lines(point: Point, reach: np.ndarray, survey: Survey) -> np.ndarray | None:
+    """A reach that takes in the strongest lines of the residuals' spectrum, if they stand clear of the noise."""
+    wide = survey.sums.basis
+    power = (survey.sums.count * abs(wide.to_complex(survey.residuals)) ** 2 / point.noise).max(axis=1)  # χ², 2 degrees
     inside = wide.radii(reach) <= 1
-    outside = ~inside & (abs(wide.frequencies) <= np.maximum(reach, _nyquist(survey))).all(axis=1)
-    if not outside.any() or power[outside].max() < max(3 * math.log(len(power)) + 14, 1.5 * power[inside].max()):
+    outside = ~inside & (abs(wide.frequencies) <= np.maximum(reach, _nyquist(survey.sums))).all(axis=1)
+    clear = 3 * math.log(len(power)) + 14
+    if not outside.any() or power[outside].max() < max(clear, 1.5 * power[inside].max()):
         return None
-    lines = abs(wide.frequencies[outside & (power > 0.7 * power[outside].max())])
-    diagonal = np.sqrt(np.maximum(1, (lines > reach / 2).sum(axis=1, keepdims=True)))
-    reaches = np.maximum(reach, (1.25 * lines + 2) * diagonal)
-    return reaches[reaches.prod(axis=1).argmin()]
+    # Rows on a few sensors show each line at every frequency across them, and the nearest copy will do.
+    has_copies = sensor_record(point.evidence.sums) is not None
+    lines = abs(wide.frequencies[outside & (power >= max(clear, (0.7 if has_copies else 0.15) * power[outside].max()))])
+    reaches = np.maximum(reach, 1.1 * lines + 3)
+    for _ in range(20):  # a line off the axes needs more than its own frequency on each
+        shares = (lines / reaches) ** 2
+        reaches *= np.where(
+            (shares.sum(axis=1, keepdims=True) > 0.8) & (shares > 0.5 * shares.max(axis=1, keepdims=True)), 1.04, 1
+        )
+    return reaches[reaches.prod(axis=1).argmin()] if has_copies else reaches.max(axis=0)
 
 
 def _nyquist(sums: Sums) -> np.ndarray:

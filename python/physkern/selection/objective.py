@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ _STIFFEST = 1e6  # λ V at which the field is a constant anyway
 
 _LONGEST_STEP = 3.0
 _MOST_STEPS = 30
+_SECANTS = 2
 
 
 @dataclass(frozen=True)
@@ -86,9 +88,12 @@ def minimise(start: Candidate, movable: np.ndarray, tolerance: float = 0.1) -> C
     evidence, smoothness, indices = start.point.evidence, start.point.settings.smoothness, np.flatnonzero(movable)
     lower, upper = evidence.coordinates.lower[indices], evidence.coordinates.upper[indices]
     best, radius = start, _LONGEST_STEP
+    visited: list[tuple[np.ndarray, np.ndarray]] = []
     for _ in range(_MOST_STEPS if len(indices) else 0):
         gradient, hessian = curvature(best, indices)
         here = best.x[indices]
+        visited.append((here, gradient.copy()))
+        hessian = _with_secants(hessian, visited[-1 - _SECANTS :])
         pinned = ((here <= lower) & (gradient > 0)) | ((here >= upper) & (gradient < 0))
         gradient[pinned], hessian[pinned], hessian[:, pinned] = 0, 0, 0
         values, vectors = np.linalg.eigh(hessian)
@@ -113,3 +118,16 @@ def minimise(start: Candidate, movable: np.ndarray, tolerance: float = 0.1) -> C
         elif gained < promised / 5:
             radius = min(radius, abs(step).max()) / 2
     return best
+
+
+def _with_secants(hessian: np.ndarray, visited: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """The information is the Hessian only if the model is right. BFGS updates mend it along the last steps."""
+    for (before, old), (after, new) in itertools.pairwise(visited):
+        step, change = after - before, new - old
+        image = hessian @ step
+        if step @ image > 0:
+            expected, seen = step @ image, step @ change
+            if seen < 0.2 * expected:  # Powell's damping keeps the matrix positive
+                change = image + 0.8 * expected / (expected - seen) * (change - image)
+            hessian = hessian - np.outer(image, image) / expected + np.outer(change, change) / (step @ change)
+    return hessian

@@ -9,13 +9,14 @@ import numpy as np
 
 from physkern._progress import progress
 from physkern.basis import Basis
-from physkern.errors import IllConditionedError, ResolutionWarning, warn
+from physkern.errors import ResolutionWarning, warn
+from physkern.field import Field
 from physkern.prior import Prior, Settings
-from physkern.selection.adequacy import SHELL, missed_line, sensor_record, shell_losses
+from physkern.selection.adequacy import SHELL, missed_lines, sensor_record, shell_losses
 from physkern.selection.coordinates import Coordinates
 from physkern.selection.evidence import Evidence
 from physkern.selection.large import LargeEvidence
-from physkern.selection.objective import Candidate, curvature
+from physkern.selection.objective import Candidate, curvature, evaluate
 from physkern.selection.search import MARGIN, Search
 from physkern.selection.sources import Source, reach_for
 
@@ -104,42 +105,59 @@ class _Selector:
                 self._within_budget(np.minimum(reach, wanted), wanted, functions),
                 (wanted > 2 * reach).any(),
             )
-            basis = Basis.ellipsoid(self._torus, allowed)
-            if (allowed < 1.1 * reach).all() or (jumps and (allowed < 0.6 * wanted).any()):
+            if (allowed < 1.1 * reach).all() or (jumps and (allowed < 0.8 * wanted).any()):
                 return _Level(reach, best, gained, wanted)
-            search = self.search(basis)
-            try:
-                if basis.size > MOST_EXACT:
-                    grown = search.restart(best) if jumps else search.resume(best)
-                    grown = (
-                        search.vary_smoothness(grown)
-                        if jumps or best.point.evidence.basis.size <= MOST_EXACT
-                        else grown
-                    )
-                else:
-                    grown = search.explore(best) if basis.size <= _MOST_EXPLORED or jumps else search.resume(best)
-            except IllConditionedError:
+            grown, gain = self._move(best, Basis.ellipsoid(self._torus, allowed), bool(jumps))
+            if np.isnan(gain):
                 return _Level(reach, best, gained, wanted)
-            comparable = type(grown.point) is type(best.point)
-            reach, best, gained, wanted = allowed, grown, best.value - grown.value if comparable else np.inf, None
-            if jumps and gained < _EVIDENCE_GAIN:
+            if jumps and gain < _EVIDENCE_GAIN:
                 break
+            if grown is None:  # the smaller basis is the better model
+                gained, wanted = 0.0, self._beyond_lines(best, reach, thorough=True, least=2 * reach)
+            else:
+                reach, best, gained, wanted = allowed, grown, gain, None
         return _Level(reach, best, gained)
+
+    def _move(self, best: Candidate, basis: Basis, jumps: bool) -> tuple[Candidate | None, float]:
+        """The best in a larger basis, if it is worth having, and what it gains: NaN if it cannot be solved."""
+        search, old, before = self.search(basis), best.point.evidence, best.value
+        if type(old) is not type(search.evidence):  # exact and approximate values do not compare
+            same = type(search.evidence)(self._prior, old.basis, old.sums, self._coordinates)
+            before = again.value if (again := evaluate(same, best.x, best.point.settings.smoothness)) else np.inf
+        small, worthwhile = basis.size <= _MOST_EXPLORED, _worthwhile(best)
+        start = best if small and not jumps else search.carry_over(best, jumps)
+        if start is None:
+            return None, np.nan
+        if small:
+            grown = search.explore(start)
+        elif jumps or start.value < before + worthwhile:
+            grown = search.improve(start)
+            if before - grown.value > 10 * worthwhile and (jumps or basis.size > MOST_EXACT):
+                grown = search.vary_smoothness(grown)
+        else:
+            return None, 0.0
+        return grown, before - grown.value
 
     def _wanted(self, best: Candidate, reach: np.ndarray, gained: float) -> np.ndarray:
         point = best.point
         if _is_exact(best):
             return reach
         # A shell's cost overstates what the next one will bring, so growth must also have been paying.
-        worthwhile = _EVIDENCE_GAIN + _ERROR_SHARE * point.dimension
-        paying, losses = gained > worthwhile, shell_losses(point, reach)
-        short = paying & (losses.evidence > worthwhile)
-        short |= (paying or point.evidence.basis.size < _MOST_EXPLORED) & (losses.share > _ERROR_SHARE)
-        if short.any():
-            idle = (losses.evidence < worthwhile / 8) & (losses.share < _ERROR_SHARE / 8) & (reach > 6)
-            return np.where(short, np.maximum(_GROWTH * reach, np.floor(reach) + 1.1), np.where(idle, SHELL, 1) * reach)
-        lines = (missed_line(point, reach, survey) for survey in self._source.surveys(point.evidence.basis))
-        return next((line for line in lines if line is not None), reach)
+        worthwhile, losses = _worthwhile(best), shell_losses(point, reach)
+        short = (gained > worthwhile) & (losses.evidence > worthwhile)
+        short |= (gained > worthwhile or point.evidence.basis.size < _MOST_EXPLORED) & (losses.share > _ERROR_SHARE)
+        idle = (losses.evidence < worthwhile / 8) & (losses.share < _ERROR_SHARE / 8) & (reach > 6)
+        grown = np.where(short, np.maximum(_GROWTH * reach, np.floor(reach) + 1.1), np.where(idle, SHELL, 1) * reach)
+        lines = self._beyond_lines(best, reach, thorough=not short.any(), least=reach)
+        return np.where(lines > reach, np.maximum(lines, grown), grown)
+
+    def _beyond_lines(self, best: Candidate, reach: np.ndarray, thorough: bool, least: np.ndarray) -> np.ndarray:
+        """A reach that takes in what the residuals' spectrum shows, if that exceeds `least`."""
+        surveys = self._source.surveys(Field(best.point.evidence.basis, best.point.theta))
+        for survey in itertools.islice(surveys, None if thorough else 1):
+            if (wanted := missed_lines(best.point, reach, survey)) is not None and (wanted > least).any():
+                return wanted
+        return reach
 
     def _within_budget(self, reach: np.ndarray, wanted: np.ndarray, functions: int) -> np.ndarray:
         """As far from `reach` towards `wanted` as the budget and the source allow."""
@@ -151,6 +169,11 @@ class _Selector:
                 if basis.size <= functions and self._source.allows(basis):
                     return trial
         return reach
+
+
+def _worthwhile(best: Candidate) -> float:
+    """A gain in −2 log evidence that would move the fit by a fair share of its own error."""
+    return _EVIDENCE_GAIN + _ERROR_SHARE * best.point.dimension
 
 
 def _is_exact(best: Candidate) -> bool:

@@ -54,9 +54,14 @@ class Search:
         strongest = max(close, key=_physics_effect)
         return strongest if _physics_effect(strongest) > 3 * _physics_effect(best) else best
 
-    def resume(self, previous: Candidate) -> Candidate:
-        """From the best of a slightly smaller basis alone."""
-        return self.polish(previous.x, previous.point.settings.smoothness)
+    def carry_over(self, previous: Candidate, or_flat: bool) -> Candidate | None:
+        """The best settings of a smaller basis in this one; or a flat prior, if that is allowed and better."""
+        guesses = [previous.x, self._flat(previous)] if or_flat else [previous.x]
+        starts = [start for x in guesses if (start := evaluate(self.evidence, x, previous.point.settings.smoothness))]
+        return min(starts, key=lambda candidate: candidate.value, default=None)
+
+    def improve(self, start: Candidate) -> Candidate:
+        return minimise(start, self.evidence.movable, self._tolerance)
 
     def restart(self, previous: Candidate) -> Candidate:
         """Afresh, with the roughest prior, which can use frequencies that a smaller basis gave no sign of."""
@@ -64,6 +69,17 @@ class Search:
         x = self._first_guess(smoothness)
         x[self.coordinates.unknowns] = previous.x[self.coordinates.unknowns]
         return self.polish(self._with_strength(x, smoothness, _STRONG), smoothness)
+
+    def _flat(self, previous: Candidate) -> np.ndarray:
+        """A prior that spreads the variance of the residuals evenly over the basis, with at most weak physics."""
+        coordinates, basis, x = self.coordinates, self.evidence.basis, previous.x.copy()
+        x[coordinates.lengths] = np.minimum(
+            x[coordinates.lengths], np.log(0.2 * basis.torus.width / np.maximum(basis.extent, 1))
+        )
+        x[SOBOLEV] = math.log(basis.size / (4 * self.evidence.sums.count * basis.torus.volume))
+        if PHYSICS in self._weights:
+            x[PHYSICS] = min(x[PHYSICS], self._with_strength(x, previous.point.settings.smoothness, _WEAK)[PHYSICS])
+        return np.where(self.evidence.movable, x, previous.x)
 
     def polish(self, x: np.ndarray, smoothness: int, movable: np.ndarray | None = None) -> Candidate:
         free, x = self.coordinates.free, x.copy()
@@ -75,13 +91,15 @@ class Search:
         raise IllConditionedError(f"the system is singular in double precision; {ADVICE}")
 
     def vary_smoothness(self, best: Candidate) -> Candidate:
+        """Climbs while it pays. A large gain from one order is the mark of an analytic field, and skips to the last."""
         for direction in (1, -1):
-            begun = best
-            while (smoothness := best.point.settings.smoothness + direction) in self._orders:
-                trial = self.polish(self._carried_to(best, smoothness), smoothness)
-                if trial.value > best.value:
+            begun, smoothness = best, best.point.settings.smoothness + direction
+            while smoothness in self._orders:
+                start = evaluate(self.evidence, self._carried_to(best, smoothness), smoothness)
+                if start is None or (trial := self.improve(start)).value > best.value:
                     break
-                best = trial
+                skips = direction == 1 and best.value - trial.value > 300
+                best, smoothness = trial, max(smoothness + 1, self._orders[-1]) if skips else smoothness + direction
             if best is not begun:
                 break
         return best

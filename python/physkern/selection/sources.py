@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from physkern._inputs import Rows
 from physkern.basis import Basis
+from physkern.field import Field
+from physkern.operators import IDENTITY
 from physkern.readings import Readings
-from physkern.sums import COARSEST_TOLERANCE, Sums
+from physkern.solvers.products import multiplier
+from physkern.sums import Sums
 from physkern.torus import Torus
 
 SELECTION_TOLERANCE = 1e-11  # of sums whose weights are not yet known; the search keeps the penalty well above it
@@ -20,7 +24,13 @@ _FIRST_PASS = {1: 512, 2: 40, 3: 10}  # modes
 _STREAM = {1: 2048, 2: 64, 3: 14}
 _STREAM_FUNCTIONS = 2000  # in more dimensions
 _SURVEY_ROWS = 50_000
-_SURVEY_FUNCTIONS = 1 << 14
+_SURVEY_FUNCTIONS = 1 << 15
+_SURVEY_WIDTH = 2  # modes on the other axes
+
+
+class Survey(NamedTuple):
+    sums: Sums
+    residuals: np.ndarray  # their mean product with each function of the sums' basis
 
 
 def reach_for(torus: Torus, functions: int) -> np.ndarray:
@@ -53,10 +63,12 @@ class Source:
     def sums(self, basis: Basis) -> Sums:
         return self._sums
 
-    def surveys(self, basis: Basis) -> Iterator[Sums]:
-        """Sums that reach beyond a basis, in which to look for what it misses."""
-        if self._sums.boxed:
-            yield self._sums
+    def surveys(self, fit: Field) -> Iterator[Survey]:
+        """Spectra of the residuals of a fit, which is about the sums' shift, that reach beyond its basis."""
+        if fit.dimension in _FIRST_PASS and self._sums.boxed:
+            data = self._sums.form(self._sums.basis)
+            theta = fit.coefficients_in(data.basis)
+            yield Survey(self._sums, data.rhs - multiplier(data, theta.shape[1])(theta))
 
 
 class RowSource(Source):
@@ -80,22 +92,24 @@ class RowSource(Source):
         if first or not self._sums.covers(basis):
             if torus.dimension in _FIRST_PASS:
                 least = min(_FIRST_PASS[torus.dimension], len(self._sample) if self._sample else _SURVEY_ROWS)
-                basis = Basis.box(torus, [max(least, int(1.5 * m)) for m in basis.extent])
+                extent = np.maximum(least if first else self._sums.basis.extent, 1.5 * np.array(basis.extent))
+                basis = Basis.box(torus, extent.astype(int).tolist())
             self._sums = self._readings.sums(basis, SELECTION_TOLERANCE)
         return self._sums
 
-    def surveys(self, basis: Basis) -> Iterator[Sums]:
-        """A long record can hold far more periods along one axis than any box of equal sides would show."""
-        yield from super().surveys(basis)
-        rows, count = self._sample, self._sums.count
-        for axis, seen in enumerate(self._sums.basis.extent if basis.torus.dimension in _FIRST_PASS else ()):
-            modes = list(basis.extent)
-            modes[axis] = 0
-            modes[axis] = min(count // 2, _SURVEY_FUNCTIONS // (2 * math.prod(2 * m + 1 for m in modes)))
-            if modes[axis] > 1.5 * seen:
-                long = Basis.box(basis.torus, modes)
-                sums = (
-                    Sums.of(rows, long, COARSEST_TOLERANCE) if rows else self._readings.sums(long, COARSEST_TOLERANCE)
-                )
-                if sums.weight > 0:
-                    yield sums.about(self._sums.shift)
+    def surveys(self, fit: Field) -> Iterator[Survey]:
+        """Then from a sample of the rows: a long box on each axis, and as wide a one as the sample can fill."""
+        yield from super().surveys(fit)
+        rows, d = self._sample, fit.dimension
+        if rows is None or d not in _FIRST_PASS or (rows.weights is not None and not rows.weights.any()):
+            return
+        longest = min(len(rows) // 2, _SURVEY_FUNCTIONS // (2 * (2 * _SURVEY_WIDTH + 1) ** (d - 1)))
+        shapes = [*np.where(np.eye(d), longest, _SURVEY_WIDTH), np.full(d, int(len(rows) ** (1 / d) / 2))][
+            : d + (d > 1)
+        ]
+        if shapes := [modes for modes in shapes if (modes > 1.3 * np.array(self._sums.basis.extent)).any()]:
+            rows = replace(rows, y=list((rows.values - self._sums.shift - fit.at(rows, IDENTITY, anywhere=True)).T))
+        for modes in shapes:
+            box = Basis.box(fit.basis.torus, modes.tolist())
+            sums = Sums.of(rows, box, 1e-2).about(np.zeros(len(rows.y)))
+            yield Survey(sums, sums.form(box).rhs)

@@ -46,10 +46,14 @@ class ConjugateGradients:
         )
         self._multilevel = Multilevel(self._form, coarse)
 
+    def coarse_solution(self, rhs: np.ndarray) -> np.ndarray:
+        solution = np.zeros_like(rhs)
+        solution[self._coarse] = self._factor.solve(rhs[self._coarse])
+        return solution
+
     def precondition(self, residual: np.ndarray) -> np.ndarray:
         step = self._multilevel(residual)
-        step[self._coarse] += self._factor.solve((residual - self._multiply(step))[self._coarse])
-        return step
+        return step + self.coarse_solution(residual - self._multiply(step))
 
     def solve(
         self, rhs: np.ndarray, tolerance: np.ndarray, start: np.ndarray | None = None, patience: int = 1000
@@ -74,8 +78,7 @@ class ConjugateGradients:
         """The error is estimated by how far the last third of the iterations moved the field, in the domain and in
         the energy norm. That is the error of an earlier iterate, so it errs on the safe side unless progress stalls.
         """
-        x = start.copy()
-        x[self._coarse] += self._factor.solve((rhs - self._multiply(x))[self._coarse])
+        x = start + self.coarse_solution(rhs - self._multiply(start))
         residual = rhs - self._multiply(x)
         direction = self.precondition(residual)
         aligned, energy, error = _dots(residual, direction), np.zeros(x.shape[1]), np.full(x.shape[1], np.inf)
@@ -86,7 +89,7 @@ class ConjugateGradients:
             x += length * direction
             residual -= length * image
             energy = energy + length * aligned
-            if iteration >= 1.1 * snapshots[-1][0] + 2 or iteration == allowed:
+            if iteration >= max(4, 1.1 * snapshots[-1][0] + 1) or iteration == allowed:
                 while len(snapshots) > 1 and snapshots[1][0] <= iteration * 2 / 3:
                     snapshots.popleft()
                 moved = x - snapshots[0][1]

@@ -38,8 +38,10 @@ class Multilevel:
 
         self._levels: list[_Level] = []
         edge, last = min(1, _LONGEST_AXIS / max(*basis.extent, 1)), np.inf
+        edge = sizes[sizes <= edge].max(initial=-1)
         self._beyond = np.where(sizes > edge, 1 / diagonal, 0)[:, None]
-        while edge > sizes[coarse].max() and (shell := (sizes <= edge) & (sizes > edge / _LEVEL_RATIO)).any():
+        while (~coarse & (sizes <= edge)).any():
+            shell = (sizes <= edge) & (sizes >= edge / _LEVEL_RATIO)
             out, within = (float(np.exp(np.log(scale[shell] + 1e-300).mean())) for scale in (outside, inside))
             if (alpha := (out + squeeze) / within) < last / 2:
                 strongest = max(convolutions, key=lambda part: abs(part.left * part.right)[shell].sum())
@@ -50,7 +52,7 @@ class Multilevel:
                 self._levels.append(
                     _Level(basis, sizes <= edge, np.full(count, math.sqrt(flat)), max(out / flat, 1e-10))
                 )
-            edge /= _LEVEL_RATIO
+            edge = sizes[sizes < edge / _LEVEL_RATIO].max(initial=-1)
 
     def __call__(self, columns: np.ndarray) -> np.ndarray:
         series = self._basis.to_complex(columns)
