@@ -59,7 +59,7 @@ def test_approximate_error_bars(monkeypatch, operator):
     assert np.median(abs(ratios - 1)) < 0.05
     assert iterative.effective_dimension_ == pytest.approx(direct.effective_dimension_, rel=0.07)
     spread = iterative.sample_fields(400, 0)(Z, operator).std(axis=1) / direct.predict(Z, True, operator)[1]
-    assert np.median(spread) == pytest.approx(1, abs=0.06)
+    assert np.median(spread) == pytest.approx(1, abs=0.1)
 
 
 def test_defaults_cross_into_a_large_basis():

@@ -1,8 +1,10 @@
 """Physics-informed kernel regression: a field from noisy, scattered readings and a linear PDE that roughly holds."""
 
+import importlib
+from types import ModuleType
+
 from physkern import theory
 from physkern._native import show_config
-from physkern.collocation import Solution
 from physkern.conditions import Condition
 from physkern.domains import Ball, Box, Domain, Polygon, Product, Region
 from physkern.errors import (
@@ -12,7 +14,7 @@ from physkern.errors import (
     IllConditionedError,
     ResolutionWarning,
 )
-from physkern.field import Field
+from physkern.field import Field, Solution
 from physkern.forward import solve
 from physkern.kernels import (
     ClosedFormKernel,
@@ -60,3 +62,10 @@ __all__ = [
     "spectrum",
     "theory",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`physkern.plot` needs Matplotlib, so it is imported on first use."""
+    if name == "plot":
+        return importlib.import_module("physkern.plot")
+    raise AttributeError(f"module 'physkern' has no attribute {name!r}")

@@ -207,6 +207,6 @@ def per_axis(setting: Any, dimension: int, name: str) -> list[Any]:
 def frozen_vector(values: Any, name: str) -> np.ndarray:
     vector = np.array(numeric(values, name), dtype=float, ndmin=1)
     if vector.ndim != 1 or not len(vector) or not np.isfinite(vector).all():
-        raise ValueError(f"{name} must be a finite number for each axis, got {values!r}")
+        raise ValueError(f"{name} must be a vector of finite numbers, got {values!r}")
     vector.flags.writeable = False
     return vector

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 import sys
 from collections.abc import Callable
@@ -23,18 +24,41 @@ def is_lazy(value: object) -> bool:
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(value)
 
 
-def _as_array(table: Any, name: str) -> Any:
+def _is_frame(table: Any) -> bool:
+    return hasattr(table, "map_partitions")
+
+
+def _as_array(table: Any) -> Any:
     """A Dask array whose blocks hold whole rows."""
     import dask.array as da
 
-    if hasattr(table, "columns"):
-        as_points(table._meta, name=name, takes_vector=True)  # names a column of dates or text
-    array = table.astype(float).to_dask_array() if hasattr(table, "to_dask_array") else da.asarray(table)
+    array = table.astype(float).to_dask_array() if _is_frame(table) else da.asarray(table)
     return array.rechunk({1: -1}) if array.ndim == 2 and array.numblocks[1] > 1 else array
 
 
+def _side_by_side(*parts: Any) -> Any:
+    import pandas as pd
+
+    if len({len(part) for part in parts}) > 1:
+        raise ValueError("X, y and sample_weight must have the same rows in each partition")
+    return pd.DataFrame(np.column_stack([part.to_numpy(float, na_value=np.nan) for part in parts]))
+
+
+def _from_frames(*frames: Any) -> list[Any]:
+    """Arrays cut from one. Converted apart, each would be read anew, and Dask might merge its partitions otherwise."""
+    metas = [frame._meta for frame in frames]
+    for meta, name in zip(metas, ("X", "y", "sample_weight"), strict=False):
+        as_points(meta, name=name, takes_vector=True)  # names a column of dates or text
+    joined = frames[0].map_partitions(_side_by_side, *frames[1:], meta=_side_by_side(*metas)).to_dask_array()
+    starts = np.cumsum([0] + [math.prod(meta.shape[1:]) for meta in metas])
+    return [
+        joined[:, a:b] if meta.ndim == 2 else joined[:, int(a)]
+        for meta, a, b in zip(metas, starts, starts[1:], strict=False)
+    ]
+
+
 def _aligned(points: Any, other: Any, name: str) -> Any:
-    array = _as_array(other, name)
+    array = _as_array(other)
     if array.ndim == 0:
         raise ValueError(f"{name} must have a row for each row of X")
     if np.isnan(points.shape[0] + array.shape[0]):
@@ -65,12 +89,14 @@ def _widest(a: tuple[np.ndarray, np.ndarray], b: tuple[np.ndarray, np.ndarray]) 
 
 class LazyReadings:
     def __init__(self, X: Any, y: Any, sample_weight: Any, takes_vector: bool) -> None:
-        self._points = _as_array(X, "X")
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None")
+        self.dimension = len(first_rows(X, takes_vector).x)
+        if all(map(_is_frame, given := [X, y] if sample_weight is None else [X, y, sample_weight])):
+            X, y, sample_weight = [*_from_frames(*given), None][:3]
+        self._points = _as_array(X)
         self._values = _aligned(self._points, y, "y")
         self._weights = None if sample_weight is None else _aligned(self._points, sample_weight, "sample_weight")
-        self.dimension = len(first_rows(X, takes_vector).x)
         self.target_shape: tuple[int, ...] = self._values.shape[1:]
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -97,15 +123,17 @@ class LazyReadings:
 
 def first_rows(X: Any, takes_vector: bool) -> Rows:
     """No rows, but the columns of a lazy table, checked as any others are."""
-    return as_points(np.empty((0, *_as_array(X, "X").shape[1:])), takes_vector=takes_vector)
+    return as_points(X._meta if _is_frame(X) else np.empty((0, *X.shape[1:])), takes_vector=takes_vector)
 
 
 def map_rows(function: Callable[[Rows], np.ndarray], X: Any, shape: tuple[int, ...]) -> Any:
-    """A lazy array of a function's values, which have this shape at each row."""
+    """A function's values, which have this shape at each row: a lazy array, or for a frame one with its index."""
     import dask
     import dask.array as da
 
-    points, shared = _as_array(X, "X"), dask.delayed(function, traverse=False)
+    if _is_frame(X):
+        return X.map_partitions(functools.partial(_map_partition, function), meta=_map_partition(function, X._meta))
+    points, shared = _as_array(X), dask.delayed(function, traverse=False)
     lengths = points.chunks[0]
     blocks = (
         da.from_delayed(dask.delayed(_map_block)(shared, block, lengths[:i], i), (lengths[i], *shape), float)
@@ -119,3 +147,10 @@ def _map_block(
 ) -> np.ndarray:
     with threadpool_limits(1, "openmp"):
         return function(_placed(as_points(X, takes_vector=True), before, block))
+
+
+def _map_partition(function: Callable[[Rows], np.ndarray], X: Any, partition_info: Any = None) -> Any:
+    import pandas as pd
+
+    values = _map_block(function, X, (np.nan,) * (block := partition_info["number"] if partition_info else 0), block)
+    return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, index=X.index)

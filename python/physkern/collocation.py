@@ -11,7 +11,7 @@ import numpy as np
 from physkern._inputs import Rows, evaluate_function, is_auto
 from physkern._memory import require_memory
 from physkern.basis import Basis
-from physkern.field import Field
+from physkern.field import Field, Solution
 from physkern.operators import IDENTITY, Operator, Piece, as_operator
 from physkern.prior import Prior
 from physkern.solvers.qr import SquareRoot
@@ -21,18 +21,6 @@ _RIDGE = 1e-15  # the basis is redundant on the domain, and this picks the small
 _ROWS_PER_FUNCTION = 1.2
 _MOST_CANDIDATES = 20  # per function
 _ENRICHMENTS = 3
-
-
-class Solution(Field):
-    """A `Field` that solves a forward problem.
-
-    `residual` is the misfit of the equation and the conditions, balanced and relative to the field, on many more
-    points than were used to solve. `error_estimate` is that times how much the problem amplifies a misfit: an estimate
-    of the relative error in the domain, which is commonly 10 to 100 times too high.
-    """
-
-    residual: float
-    error_estimate: float
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+import os
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from physkern._inputs import Rows, as_points, column_names
+from physkern import storage
+from physkern._inputs import Rows, as_points, column_names, frozen_vector, integer
+from physkern._memory import require_memory
 from physkern._native import core
 from physkern.basis import Basis
+from physkern.grids import on_grid, separates_well
 from physkern.operators import Operator, Piece, as_operator, check_same_order, multipliers
+
+if TYPE_CHECKING:
+    import xarray
 
 # The polynomials that stand in for the series on large inputs are within this share of Σ |coefficient|.
 _TOLERANCE = 1e-11
@@ -47,6 +55,53 @@ class Field:
     def on_torus(self, X: Any, operator: Operator | None = None) -> np.ndarray:
         """The periodic series at any points. Outside the domain it is an extension, and no prediction."""
         return self.at(as_points(X, self.dimension), self.check_axes(X, operator), anywhere=True)
+
+    def grid(self, *axes: Any, operator: Operator | None = None) -> np.ndarray:
+        """The values on a grid, given the coordinates along each axis, or how many to spread over the bounding box."""
+        coordinates, applied = self._coordinates(axes), self.check_axes(None, operator)
+        shape, pieces = (*map(len, coordinates), *self.coefficients.shape[1:]), applied.pieces()
+        require_memory(math.prod(shape), f"a grid of shape {shape}", "take fewer points")
+        if self.dimension == 1 or applied.has_functions or not separates_well(self.basis):
+            points = [part.ravel() for part in np.meshgrid(*coordinates, indexing="ij")]
+            return self.at(Rows(points, []), applied, anywhere=True).reshape(shape)
+        return on_grid(self.basis, self._series(pieces), coordinates).reshape(shape)
+
+    def to_xarray(self, *axes: Any, operator: Operator | None = None) -> xarray.DataArray:
+        """`grid` as a labelled array, with the names of the operator's axes or of the data's columns."""
+        import xarray
+
+        names, coordinates = self.names or [f"x{axis}" for axis in range(self.dimension)], self._coordinates(axes)
+        extra = [f"function{i or ''}" for i in range(self.coefficients.ndim - 1)]
+        values = self.grid(*coordinates, operator=operator)
+        return xarray.DataArray(values, dict(zip(names, coordinates, strict=True)), [*names, *extra])
+
+    def _coordinates(self, axes: tuple[Any, ...]) -> list[np.ndarray]:
+        torus = self.basis.torus
+        if len(axes) != self.dimension:
+            raise ValueError(
+                f"a grid takes coordinates or a count for each of the {self.dimension} axes, got {len(axes)}"
+            )
+        coordinates = [
+            frozen_vector(given, f"axis {j}")
+            if np.ndim(given)
+            else np.linspace(a, b, integer(given, f"the count on axis {j}"))
+            for j, (given, a, b) in enumerate(zip(axes, torus.lower, torus.upper, strict=True))
+        ]
+        torus.check(Rows([np.array([x.min(), x.max()]) for x in coordinates], [], name="the grid's two corners"))
+        return coordinates
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one .npz file, which every later release can load. An existing file is replaced whole or not at all."""
+        facts = {name: getattr(self, name) for name in storage.FACTS if hasattr(self, name)}
+        storage.write(path, storage.Contents(self.basis, self.coefficients, self.names, facts))
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> Field:
+        """Read what `save` wrote. Nothing in the file is executed."""
+        basis, coefficients, names, facts = storage.read(path)
+        field = (Solution if facts else Field)(basis, coefficients, names)
+        field.__dict__.update(facts)
+        return field
 
     def check_axes(self, X: Any, operator: Operator | None) -> Operator:
         """The operator to apply, once its axes and the columns of X are known to agree with ours."""
@@ -87,3 +142,15 @@ class Field:
         basis = self.basis
         own = basis.to_complex(self.coefficients.reshape(basis.size, -1)) * basis.scale[:, None]
         return np.concatenate([piece.symbol(basis.omega)[:, None] * own for piece in pieces], axis=1)
+
+
+class Solution(Field):
+    """A `Field` that solves a forward problem.
+
+    `residual` is the misfit of the equation and the conditions, balanced and relative to the field, on many more
+    points than were used to solve. `error_estimate` is that times how much the problem amplifies a misfit: an estimate
+    of the relative error in the domain, which is commonly 10 to 100 times too high.
+    """
+
+    residual: float
+    error_estimate: float

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -124,7 +125,7 @@ class Form:
         return cosines if self.basis.size > cosines and all(map(keeps_parity, self.parts)) else None
 
     def diagonal(self) -> np.ndarray:
-        return np.sum([part.diagonal(self.basis) for part in self.parts], axis=0)
+        return functools.reduce(np.add, (part.diagonal(self.basis) for part in self.parts))
 
     def lower(self) -> np.ndarray:
         """A, column-major, with only its lower triangle set."""

@@ -11,10 +11,11 @@ import numpy as np
 from physkern._inputs import integer, is_auto, number
 from physkern._progress import progress
 from physkern.basis import Basis
-from physkern.collocation import SHELL, Attempt, Collocation, Solution
+from physkern.collocation import SHELL, Attempt, Collocation
 from physkern.domains import Domain
 from physkern.domains.base import as_domain
 from physkern.errors import ResolutionWarning, warn
+from physkern.field import Solution
 from physkern.operators import Operator, as_operator
 from physkern.prior import Prior
 from physkern.torus import Torus

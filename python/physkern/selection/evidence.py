@@ -105,9 +105,9 @@ class ExactPoint(Point):
             self._prior = DiagonalCholesky(diagonal)
         self.factor = Cholesky(total)
 
-        pull = np.sum([weight * term.rhs for weight, term in terms], axis=0)
+        pull = sum((weight * term.rhs for weight, term in terms), np.zeros_like(data.rhs))
         self.theta = self.factor.solve(data.rhs + pull)
-        self._mean = self._prior.solve(pull) if np.any(pull) else np.zeros_like(self.theta)
+        self._mean = self._prior.solve(pull) if pull.any() else np.zeros_like(self.theta)
         self.noise = evidence.sums.noise_variance(data.rhs, data.times(self.theta), self.theta, self._mean)
         determinants = self.factor.log_determinant() - self._prior.log_determinant() + (math.log(pivot) if pivot else 0)
         self.value = self.count * float(np.log(self.noise).sum()) + len(self.noise) * determinants

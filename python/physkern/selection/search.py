@@ -27,7 +27,7 @@ class Search:
         self.evidence, self.coordinates = evidence, evidence.coordinates
         least = evidence.prior.least_smoothness
         self._orders = [smoothness] if smoothness else list(range(least, least + _SMOOTHER + 1))
-        self._tolerance = 0.1 if evidence.basis.size < 700 else 1.0
+        self._tolerance = 0.2 if evidence.basis.size < 700 else 1.0
         free = self.coordinates.free
         self._weights = [i for i in range(PHYSICS, self.coordinates.weights.stop) if free[i]]
 
@@ -40,9 +40,11 @@ class Search:
             starts.append(previous.x)
         if self.evidence.prior.unknowns:
             starts[0] = self._scan(self._without_physics(first, smoothness).x, smoothness)
-        elif self._weights and not previous:
-            starts.append(self._with_strength(first, smoothness, _WEAK))
         found = [self.polish(x, smoothness) for x in starts]
+        # A strong start that slid down to weak physics has already been where a weak one would go.
+        slid = self._weights == [PHYSICS] and _physics_effect(found[0]) < 0.5
+        if self._weights and not (previous or slid or self.evidence.prior.unknowns):
+            found.append(self.polish(self._with_strength(first, smoothness, _WEAK), smoothness))
         return self.vary_smoothness(self.preferred(found))
 
     def preferred(self, candidates: list[Candidate], margin: float = MARGIN) -> Candidate:

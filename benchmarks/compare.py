@@ -1,0 +1,147 @@
+"""Times physkern beside its peers, in one run: `python benchmarks/compare.py [GROUP ...]`, on an idle machine.
+
+It needs `pip install ducc0 finufft scikit-fem`, and for one group `pip install pikernel`.
+"""
+
+import copy
+import resource
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import numpy as np
+import peers
+import physkern as pk
+import scipy.linalg
+from peers import Call
+from suite import problems
+from threadpoolctl import threadpool_limits
+
+
+def seconds(call: Call) -> float:
+    """The best of the runs that fit in two seconds."""
+    time.sleep(0.3)  # for the other side's threads to fall asleep
+    best, deadline = np.inf, time.perf_counter() + 2
+    while (start := time.perf_counter()) < deadline:
+        call()
+        best = min(best, time.perf_counter() - start)
+    return best
+
+
+def report(name: str, ours: float, theirs: float) -> None:
+    print(f"{name:50} {ours:9.4f} s   peer {theirs:9.4f} s   {theirs / ours:7.1f}x", flush=True)
+
+
+def race(name: str, ours: Call, *theirs: Call) -> None:
+    report(name, seconds(ours), min(map(seconds, theirs)))
+
+
+def transforms() -> None:
+    for d, (n, modes) in problems.SIZES.items():
+        (X, y), model = problems.readings(n, d), problems.regressor(d, modes)
+        race(
+            f"fit, {d}D", partial(model.fit, X, y), peers.ducc_spread(X, y, modes), peers.finufft_transform(X, y, modes)
+        )
+        race(
+            f"predict, {d}D",
+            partial(model.predict, X),
+            peers.ducc_evaluate(X, modes),
+            peers.finufft_transform(X, None, modes),
+        )
+
+
+def cholesky() -> None:
+    ours, matrix = partial(problems.regressor(2, 32).fit, *problems.readings(20_000, 2)), np.eye(4225, order="F") + 0.1
+    race("fit with 4,225 functions, against dpotrf alone", ours, partial(scipy.linalg.lapack.dpotrf, matrix, 1, 0))
+
+
+def pikernel() -> None:
+    for d, modes in ((1, 100), (2, 10)):
+        X, y = problems.readings(100_000, d)
+        race(
+            f"fit, {d}D, against pikernel",
+            partial(problems.regressor(d, modes).fit, X, y),
+            peers.pikernel_fit(X, y, modes),
+        )
+
+
+def kernels() -> None:
+    from sklearn.kernel_approximation import Nystroem
+    from sklearn.linear_model import Ridge
+
+    X, y = problems.readings(200_000, 2)
+    race("Gram matrix", lambda: problems.kernel(16)(X[:5000]), peers.numpy_gram(problems.kernel(16), X[:5000]))
+    race(
+        "Nyström",
+        lambda: pk.KernelRegressor(problems.kernel(16), solver="nystrom", n_components=400).fit(X, y),
+        lambda: Ridge(fit_intercept=False).fit(Nystroem(n_components=400).fit_transform(X), y),
+    )
+    race("spectrum", lambda: pk.spectrum(problems.kernel(28), 100), peers.arpack_spectrum(problems.kernel(28), 100))
+
+
+def defaults() -> None:
+    for d, n, peer_rows in ((1, 100, 100), (2, 1500, 1500), (2, 10_000_000, 1500)):
+        (X, y), model = problems.readings(n, d), pk.PhysicsInformedRegressor(pk.laplacian(d) - (d == 1))
+        name = f"defaults, {d}D, {n:,} rows against {peer_rows:,}"
+        race(name, partial(model.fit, X, y), peers.gaussian_process(X[:peer_rows], y[:peer_rows]))
+
+
+def forward() -> None:
+    """Each side gets the cheapest of its settings that reaches a relative error of 1e-6."""
+
+    def cheapest(error_of: Callable[..., float], settings: Iterable[float]) -> Call:
+        return partial(error_of, next(setting for setting in settings if error_of(setting) < 1e-6))
+
+    def error(
+        solve: Callable[..., pk.Field], exact: Callable[..., np.ndarray], points: np.ndarray, tolerance: float
+    ) -> float:
+        return float(np.linalg.norm(solve(tolerance)(points) - exact(points)) / np.linalg.norm(exact(points)))
+
+    tolerances = 10.0 ** -np.arange(3, 9)
+    wave = partial(error, problems.solve_wave, problems.wave, problems.SQUARE.scatter(2000))
+    race("wave to 1e-6", cheapest(wave, tolerances), cheapest(peers.leapfrog_error, range(1000, 20_000, 500)))
+    poisson = partial(error, problems.solve_poisson, problems.potential, problems.DISK.scatter(2000))
+    race("Poisson to 1e-6", cheapest(poisson, tolerances), cheapest(peers.finite_element_error, range(3, 9)))
+
+
+def threads() -> None:
+    X, y = problems.readings(10_000_000, 2)
+    calls = {
+        "the 2D pass": lambda: problems.regressor(2, 16).partial_fit(X, y),
+        "5,929 functions": lambda: problems.regressor(2, 38).fit(X[:1000], y[:1000]),
+    }
+    for name, call in calls.items():
+        with threadpool_limits(1):
+            alone = seconds(call)
+        report(f"{name}, against one thread", seconds(call), alone)
+
+
+def stream() -> None:
+    """A billion rows in chunks of four million. Run it alone for its peak memory to mean anything."""
+    model, ours, theirs = problems.plane_wave_model(94, 10**9), [], []
+    for chunk in range(250):
+        X, y = problems.plane_wave_chunk(4_000_000, chunk)
+        start = time.perf_counter()
+        model.partial_fit(X, y)
+        ours.append(time.perf_counter() - start)
+        if chunk % 25 == 0:
+            theirs.append(seconds(peers.ducc_spread(np.pi * (X - 0.5), y, 94)))
+        if chunk in (0, 24, 249):
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+            print(f"  ({model.n_samples_seen_:,} rows in {sum(ours):.2f} s, with a peak of {peak:.2f} GB)")
+    report("partial_fit of 1e9 rows; ducc0 from 10 chunks", sum(ours), 250 * np.mean(theirs))
+    solve, points = seconds(lambda: copy.deepcopy(model).field_), problems.SQUARE.scatter(5000)
+    print(f"  (the field's error is {np.std(model.predict(points) - problems.plane_wave(points)):.1e})")
+    report("its solve, against Jacobi CG", solve, seconds(peers.jacobi_cg(model, 1e-6)))
+
+
+GROUPS = {
+    group.__name__: group for group in (stream, transforms, cholesky, pikernel, kernels, defaults, forward, threads)
+}
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", module="sklearn")
+    for group in sys.argv[1:] or GROUPS:
+        GROUPS[group]()

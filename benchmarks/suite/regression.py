@@ -1,0 +1,71 @@
+"""The estimator. Peak memory includes the input."""
+
+import numpy as np
+import physkern as pk
+
+from . import problems
+
+
+class LargeFit:
+    params, param_names = (1, 2, 3), ("dimension",)
+
+    def setup(self, d: int) -> None:
+        n, modes = problems.SIZES[d]
+        self.X, self.y = problems.readings(n, d)
+        self.model = problems.regressor(d, modes).fit(self.X[:1000], self.y[:1000])
+
+    def time_fit(self, d: int) -> None:
+        self.model.fit(self.X, self.y)
+
+    def time_predict(self, d: int) -> None:
+        self.model.predict(self.X)
+
+    def peakmem_fit(self, d: int) -> None:
+        self.model.fit(self.X, self.y)
+
+
+class SmallCalls:
+    def setup(self) -> None:
+        self.X, self.y = problems.readings(1000, 2)
+        self.model = problems.regressor(2, 10).fit(self.X, self.y)
+
+    def time_fit(self) -> None:
+        self.model.fit(self.X, self.y)
+
+    def time_predict_one_row(self) -> None:
+        self.model.predict(self.X[:1])
+
+    def time_error_bars(self) -> None:
+        self.model.predict(self.X, return_std=True)
+
+    def time_grid(self) -> None:
+        self.model.field_.grid(1000, 1000)
+
+    def timeraw_import(self) -> str:
+        return "import physkern"
+
+
+class Factorisation:
+    def setup(self) -> None:
+        self.X, self.y = problems.readings(20_000, 2)
+        self.coast = problems.coastline(5000)
+
+    def time_4225_functions(self) -> None:
+        problems.regressor(2, 32).fit(self.X, self.y)
+
+    def peakmem_4225_functions(self) -> None:
+        problems.regressor(2, 32).fit(self.X, self.y)
+
+    def time_variable_coefficients_on_a_coastline(self) -> None:
+        current = pk.coefficient(lambda X: np.cos(X[:, 1])) * pk.partials(2)[0]
+        problems.regressor(2, 32, domain=self.coast).set_params(operator=pk.laplacian(2) + current).fit(self.X, self.y)
+
+
+class Defaults:
+    params, param_names = ((1, 100), (2, 1500), (2, 10_000_000), (3, 5000)), ("dimension and rows",)
+
+    def setup(self, size: tuple[int, int]) -> None:
+        self.X, self.y = problems.readings(size[1], size[0])
+
+    def time_fit(self, size: tuple[int, int]) -> None:
+        pk.PhysicsInformedRegressor(pk.laplacian(size[0])).fit(self.X, self.y)

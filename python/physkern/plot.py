@@ -1,0 +1,190 @@
+"""Pictures, with Matplotlib (the extra `physkern[plot]`). Each function takes an Axes, or makes one, and returns it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm, Normalize
+
+from physkern import theory
+from physkern._inputs import as_readings, column_names, evaluate_function
+from physkern.domains import Box, Domain
+from physkern.field import Field
+from physkern.kernels import ClosedFormKernel, PhysicsInformedKernel, Spectrum, effective_dimension_path
+from physkern.operators import Operator, check_same_order
+from physkern.regressor import PhysicsInformedRegressor
+
+_MOST_MARKERS = 3000
+_SLICE_DEPTH = 0.03  # of the width: readings this near a slice are drawn on it
+
+
+class _Slice:
+    """A line or a plane of points through a domain."""
+
+    def __init__(self, field: Field, domain: Domain | None, at: Mapping[int | str, float] | None) -> None:
+        torus = field.basis.torus
+        self.names = list(field.names or (f"x{axis}" for axis in range(field.dimension)))
+        self.domain = domain or Box(torus.lower, torus.upper)
+        self.fixed: dict[int, float] = {}
+        for axis, value in (at or {}).items():
+            if axis not in (*self.names, *range(field.dimension)):
+                raise ValueError(f"at has the axis {axis!r}, but the axes are {self.names}")
+            self.fixed[self.names.index(axis) if isinstance(axis, str) else axis] = float(value)
+        self.shown = [axis for axis in range(field.dimension) if axis not in self.fixed]
+        while len(self.shown) > 2:
+            axis = self.shown.pop(0)
+            self.fixed[axis] = float(torus.center[axis])
+        if not self.shown:
+            raise ValueError("at must leave one or two axes free")
+        count = 600 if len(self.shown) == 1 else 250
+        self.axes = [np.linspace(torus.lower[j], torus.upper[j], count) for j in self.shown]
+        along = dict(zip(self.shown, np.meshgrid(*self.axes), strict=True)) | self.fixed
+        self._points = np.stack(np.broadcast_arrays(*(along[j] for j in range(field.dimension))), axis=-1)
+
+    def values(self, function: Callable[[np.ndarray], np.ndarray], target: int) -> np.ndarray:
+        """NaN outside the domain."""
+        points = self._points.reshape(-1, self._points.shape[-1])
+        inside, out = self.domain.contains(points), np.full(len(points), np.nan)
+        if not inside.any():
+            raise ValueError("the slice misses the domain; choose another with at=")
+        out[inside] = function(points[inside]).reshape(inside.sum(), -1)[:, target]
+        return out.reshape(self._points.shape[:-1])
+
+    def readings(self, X: Any, y: Any, target: int) -> tuple[np.ndarray, np.ndarray]:
+        check_same_order(column_names(X), tuple(self.names), "the columns of X")
+        rows = as_readings(X, y, None, len(self.names) == 1).sample(_MOST_MARKERS * 16 ** len(self.fixed))
+        points, near = rows.points, np.ones(len(rows), bool)
+        for axis, value in self.fixed.items():
+            near &= abs(points[:, axis] - value) <= _SLICE_DEPTH * self.domain.torus.width[axis]
+        return points[near][:, self.shown], rows.values[near, target]
+
+    def draw(self, ax: Axes, values: np.ndarray, label: str, **colours: Any) -> Any:
+        """Names are the user's text, so a dollar sign in one starts no formula."""
+        ax.set_xlabel(self.names[self.shown[0]], parse_math=False)
+        if self.fixed:
+            ax.set_title(
+                ", ".join(f"{self.names[j]} = {value:.4g}" for j, value in self.fixed.items()), parse_math=False
+            )
+        if len(self.shown) == 1:
+            ax.set_ylabel(label, parse_math=False)
+            return ax.plot(self.axes[0], values)[0]
+        ax.set_ylabel(self.names[self.shown[1]], parse_math=False)
+        mesh = ax.pcolormesh(*self.axes, values, rasterized=True, **colours)
+        ax.figure.colorbar(mesh, ax=ax).set_label(label, parse_math=False)
+        return mesh
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return plt.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def field(
+    fit: PhysicsInformedRegressor | Field,
+    X: Any = None,
+    y: Any = None,
+    *,
+    operator: Operator | None = None,
+    domain: Domain | None = None,
+    at: Mapping[int | str, float] | None = None,
+    target: int = 0,
+    label: str = "field",
+    ax: Axes | None = None,
+) -> Axes:
+    """A fitted model or a `Field` on its domain, with the readings X and y if they are given.
+
+    A curve has a band of two standard deviations; for a map, see `uncertainty`. `at` fixes axes, by name or number, to
+    take a slice, and by default the leading ones are fixed at their middle. A bare `Field` knows only its bounding
+    box, so give its `domain`.
+    """
+    model = None if isinstance(fit, Field) else fit
+    function = fit if isinstance(fit, Field) else fit.field_
+    cut = _Slice(function, domain or (model.domain_ if model else None), at)
+    values, ax = cut.values(lambda points: function(points, operator), target), _axes(ax)
+    drawn = cut.draw(ax, values, label)
+    if len(cut.shown) == 1 and model:
+        std = cut.values(lambda points: model.predict(points, True, operator)[1], target)
+        ax.fill_between(
+            cut.axes[0], values - 2 * std, values + 2 * std, color=drawn.get_color(), alpha=0.25, linewidth=0
+        )
+    if X is not None:
+        points, readings = cut.readings(X, y, target)
+        size = float(np.clip(4000 / max(len(points), 1), 3, 25))
+        if len(cut.shown) == 1:
+            ax.scatter(points[:, 0], readings, s=size, color="0.35", linewidths=0, zorder=0.5)
+        else:
+            ax.scatter(
+                points[:, 0], points[:, 1], c=readings, s=size, norm=drawn.norm, edgecolors="k", linewidths=size / 50
+            )
+    return ax
+
+
+def uncertainty(
+    model: PhysicsInformedRegressor,
+    *,
+    operator: Operator | None = None,
+    at: Mapping[int | str, float] | None = None,
+    target: int = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """The posterior standard deviation of the field, or of an operator applied to it."""
+    cut = _Slice(model.field_, model.domain_, at)
+    std, ax = cut.values(lambda points: model.predict(points, True, operator)[1], target), _axes(ax)
+    cut.draw(ax, std, "standard deviation", cmap="magma", norm=Normalize(0))
+    return ax
+
+
+def residual(
+    model: PhysicsInformedRegressor,
+    *,
+    at: Mapping[int | str, float] | None = None,
+    target: int = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """D f − g: where the data overrule the physics."""
+    if model.operator_ is None:
+        raise ValueError("the model has no operator, and so no residual")
+
+    def misfit(points: np.ndarray) -> np.ndarray:
+        values = model.field_(points, model.operator_).reshape(len(points), -1)
+        return values - evaluate_function(model.source or 0.0, points, "source", values.shape[1])
+
+    cut = _Slice(model.field_, model.domain_, at)
+    values, ax = cut.values(misfit, target), _axes(ax)
+    cut.draw(ax, values, "PDE residual", cmap="RdBu_r", norm=CenteredNorm())
+    return ax
+
+
+def spectrum(found: Spectrum, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+    """Eigenvalues against their rank, counted from 1."""
+    ax = _axes(ax)
+    ax.loglog(np.arange(1, len(found.values) + 1), found.values, ".", label=label)
+    return _finished(ax, "rank", "eigenvalue", label)
+
+
+def effective_dimension(
+    kernel: PhysicsInformedKernel | ClosedFormKernel,
+    n: Any,
+    schedule: Callable[[Any], theory.Weights] = theory.speedup_weights,
+    *,
+    measure: Any = "uniform",
+    label: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """N against the number of rows, with the kernel's weights replaced by `schedule(n)`."""
+    dimensions, ax = effective_dimension_path(kernel, *schedule(n), measure), _axes(ax)
+    ax.loglog(n, dimensions, "o-", markersize=3, label=label)
+    return _finished(ax, "rows", "effective dimension", label)
+
+
+def _finished(ax: Axes, xlabel: str, ylabel: str, label: str | None) -> Axes:
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    lines = [
+        line for line in ax.lines if not str(line.get_label()).startswith("_child")
+    ]  # those that were given labels
+    for text in ax.legend(lines, [str(line.get_label()) for line in lines]).get_texts() if label else ():
+        text.set_parse_math(False)
+    return ax
