@@ -22,9 +22,8 @@ def heat() -> None:
     for n in (1000, 10_000, 100_000):
         samples = ((X, truth(X) + rng.normal(0, 0.5, n)) for X in rng.uniform(-np.pi, np.pi, (10, n, 2)))
         fits = (pk.PhysicsInformedRegressor(dt - dx**2, domain=box).fit(*sample) for sample in samples)
-        print(
-            f"heat, n = {n}: log10 MSE {np.log10(np.mean([(fit.predict(points) - truth(points)) ** 2 for fit in fits])):.2f}"
-        )
+        error = np.mean([(fit.predict(points) - truth(points)) ** 2 for fit in fits])
+        print(f"heat, n = {n}: log10 MSE {np.log10(error):.2f}")
 
 
 def noisy_wave() -> None:

@@ -119,19 +119,19 @@ def threads() -> None:
 
 
 def stream() -> None:
-    """A billion rows in chunks of four million. Run it alone for its peak memory to mean anything."""
+    """A billion rows in chunks of ten million. Run it alone for its peak memory to mean anything."""
     model, ours, theirs = problems.plane_wave_model(94, 10**9), [], []
-    for chunk in range(250):
-        X, y = problems.plane_wave_chunk(4_000_000, chunk)
+    for chunk in range(100):
+        X, y = problems.plane_wave_chunk(10_000_000, chunk)
         start = time.perf_counter()
         model.partial_fit(X, y)
         ours.append(time.perf_counter() - start)
-        if chunk % 25 == 0:
+        if chunk % 10 == 0:
             theirs.append(seconds(peers.ducc_spread(np.pi * (X - 0.5), y, 94)))
-        if chunk in (0, 24, 249):
+        if chunk in (0, 9, 99):
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
             print(f"  ({model.n_samples_seen_:,} rows in {sum(ours):.2f} s, with a peak of {peak:.2f} GB)")
-    report("partial_fit of 1e9 rows; ducc0 from 10 chunks", sum(ours), 250 * np.mean(theirs))
+    report("partial_fit of 1e9 rows; ducc0 from 10 chunks", sum(ours), 100 * np.mean(theirs))
     solve, points = seconds(lambda: copy.deepcopy(model).field_), problems.SQUARE.scatter(5000)
     print(f"  (the field's error is {np.std(model.predict(points) - problems.plane_wave(points)):.1e})")
     report("its solve, against Jacobi CG", solve, seconds(peers.jacobi_cg(model, 1e-6)))

@@ -11,6 +11,7 @@ import physkern as pk
 import pytest
 from physkern._native import USABLE_VARIANTS
 from reference import problem
+from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -77,6 +78,12 @@ LONG_CALLS = {
     "direct pass": "problem(4).regressor().fit(endless(0.5, 4), endless(0.0, 1))",
     "bounds": "model.set_params(domain=None).fit(endless(0.5, 2), endless(0.0, 1))",
     "cholesky": "model.set_params(modes=55, solver='cholesky').fit(X, y)",
+    "selection": "pk.PhysicsInformedRegressor().fit(*rough(60_000))",
+    "conjugate gradients": "model.set_params(modes=300, lambda_pde=1.0).fit(X, y)",
+    "predict": "model.predict(np.broadcast_to([1.5, 0.0], (5 * 10**8, 2)))",
+    "error bars": "model.predict(np.broadcast_to([1.5, 0.0], (10**7, 2)), return_std=True)",
+    "solve": "pk.solve(pk.laplacian(2), model.domain, pk.Condition.dirichlet(model.domain, 1), modes=45)",
+    "lanczos": "pk.spectrum(pk.PhysicsInformedKernel(None, **problem(2, modes=30).settings()), 1200)",
 }
 
 
@@ -86,6 +93,7 @@ def test_ctrl_c_stops_a_long_call_and_leaves_the_fit(call):
     code = f"""
 import os, signal, threading
 endless = lambda row, d: np.broadcast_to(row, (10**12, d))
+rough = lambda n: (Z := np.random.default_rng(0).random((n, 2)), np.sin(150 * Z**2).sum(axis=1))
 X, y = problem(2).sample(100)
 model = problem(2).regressor().fit(X, y)
 before = model.predict(X)
@@ -97,6 +105,30 @@ except KeyboardInterrupt:
 """
     result = run(code)
     assert result.stdout.strip() == "True", result.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
+def test_a_memory_cap_ends_in_an_error_and_leaves_the_fit():
+    code = """
+import resource
+X, y = problem(2).sample(100)
+model = problem(2).regressor(solver="cholesky").fit(X, y)
+before = model.predict(X)
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 10**8, -1))
+for change in ({"modes": 60}, {"modes": 600, "solver": "cg"}):
+    try:
+        model.set_params(**change).fit(X, y)
+    except MemoryError:
+        print(np.array_equal(model.predict(X), before))
+"""
+    assert run(code).stdout.split() == ["True", "True"]
+
+
+def test_a_grid_search_in_two_processes():
+    X, y = problem(2).sample(300)
+    searches = (GridSearchCV(problem(2).regressor(), {"lambda_pde": [1e-6, 1.0]}, n_jobs=jobs) for jobs in (1, 2))
+    np.testing.assert_allclose(*(search.fit(X, y).cv_results_["mean_test_score"] for search in searches), atol=1e-8)
 
 
 def test_show_config_counts_the_threads(capsys):

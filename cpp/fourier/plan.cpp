@@ -23,7 +23,7 @@ constexpr double kTransformTerm = 8 + 64. / kWidth;  // per cell and term
 constexpr double kSetUp = 4e4;
 
 constexpr double kLineTableBytes = 256 << 10;  // each thread has one, which should stay in its second-level cache
-constexpr double kTableBytes = 40 << 20;       // larger tables are cut into slabs
+constexpr double kTableBytes = 48 << 20;       // larger tables are cut into slabs
 constexpr double kSliceBytes = 8 << 20;        // of rows that one thread sorts at a time
 constexpr double kPrivateBytes = 48 << 20;     // over all threads; beyond it they share one table
 constexpr double kRowsPerVisit = 128;
@@ -99,8 +99,10 @@ std::optional<Plan> plan_pass(Pass pass, Index rows, const Axes& axes, const std
       const double team = pass == Pass::sums ? threads_for(n * (kSort + terms * kSumsTerm)) : 1;
       if (team * (bytes + kSliceBytes) <= kPrivateBytes && n > team * kRowsPerVisit * cells) tables = team;
       const double sharing = team / tables;  // threads that work on one batch
-      batch = std::min(std::max(kRowsPerVisit * cells, 32768 * sharing),
-                       kSliceBytes * std::min(sharing, std::max(4.0, sharing / 4)) / record_bytes);
+      // A batch may be as large as the table that it has to pay for a sweep of.
+      const double batch_bytes = std::max(kSliceBytes * std::min(sharing, std::max(4.0, sharing / 4)),
+                                          sharing > 1 ? std::min(bytes, kTableBytes) : 0);
+      batch = std::min(std::max(kRowsPerVisit * cells, 32768 * sharing), batch_bytes / record_bytes);
       const double visits = cells * std::ceil(n / batch) * -std::expm1(-std::min(n, batch) / cells);
       cycles += n * (kSort + (sharing > 1 ? kShare : 0) + terms * (pass == Pass::sums ? kSumsTerm : kEvaluationTerm)) +
                 visits * (kVisit + terms * kVisitTerm);

@@ -16,7 +16,7 @@ from physkern.selection import SELECTION_TOLERANCE, RowSource, Source, select, s
 from physkern.sobolev import sobolev_weights
 from physkern.sums import COARSEST_TOLERANCE, FINEST_TOLERANCE, Sums
 
-_MARGIN = 1e-5  # of the error of the sums, under the penalty that keeps the system positive definite
+_MARGIN = 1e-4  # of the error of the sums, under the penalty that keeps the system positive definite
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Fit:
             raise ValueError("domain has another bounding box than when the stream began; call fit to start again")
         if request.basis is not None and not sums.covers(request.basis):
             raise ValueError(f"modes exceed {sums.basis.extent}, with which the stream began; call fit to start again")
-        if sums.tolerance > 1e4 * request.tolerance:
+        if sums.tolerance > 1e3 * request.tolerance:
             raise ValueError(
                 "lambda_sobolev is too far below that with which the stream began; call fit to start again"
             )

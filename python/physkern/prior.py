@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from physkern._inputs import choice, integer, is_auto, number, per_axis
+from physkern._inputs import Rows, choice, evaluate_function, integer, is_auto, number, per_axis
 from physkern.basis import Basis
 from physkern.conditions import Condition, as_conditions
 from physkern.domains import Domain
+from physkern.field import Field
 from physkern.forms import Diagonal, Form
 from physkern.integrals import over_domain, over_points
-from physkern.operators import Bounds, Operator, as_operator
+from physkern.operators import Bounds, Operator, Piece, as_operator
 from physkern.sobolev import SobolevNorm
 from physkern.solvers.dense import factorise
 
@@ -141,6 +142,23 @@ class Prior:
             pivot[0] = self.leaves_constant_free(settings) * settings.lambda_sobolev * basis.torus.volume
             mean[functions] = factorise(block + Form(block.basis, [Diagonal(pivot)])).solve(penalty.rhs[functions])
         return mean
+
+    def residuals(self, field: Field, unknowns: dict[str, float], count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The root mean square of D f − g on about this many points, and that over the size of the equation's terms."""
+        assert self.operator is not None
+        points = self.domain.scatter(count)
+        rows, parts = (
+            Rows(list(points.T), []),
+            [-evaluate_function(self.source, points, "source", field.coefficients[0].size)],
+        )
+        for piece in self.operator.substitute(unknowns).pieces():
+            multiplier = piece.multiplier(points)
+            for orders, factor in piece.polynomial.items():
+                term = field.combine(rows, [Piece(piece.functions, {orders: factor})], [multiplier], False, 1e-13)
+                parts.append(term.reshape(len(points), -1))
+        residual = np.sqrt(np.mean(np.square(sum(parts)), axis=0))
+        size = np.sqrt(sum(np.mean(part**2, axis=0) for part in parts))
+        return residual, residual / np.maximum(size, np.finfo(float).tiny)
 
     def sobolev(self, basis: Basis, shift: np.ndarray) -> SobolevNorm:
         return SobolevNorm(basis, self.domain, self.norm, self.fit_intercept, shift)

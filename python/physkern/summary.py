@@ -6,8 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from physkern._inputs import Rows, evaluate_function
-from physkern.operators import Piece
 from physkern.posterior import Posterior
 from physkern.selection import physics_gain
 
@@ -37,7 +35,7 @@ class Summary:
         if posterior.prior.operator is None:
             return cls(*common, None, None, None)
         gain = physics_gain(posterior.prior, posterior.settings, posterior.basis, posterior.sums)
-        return cls(*common, *_residuals(posterior), gain)
+        return cls(*common, *posterior.prior.residuals(posterior.field, posterior.settings.unknowns, 4096), gain)
 
     def __repr__(self) -> str:
         posterior, settings = self.posterior, self.posterior.settings
@@ -74,22 +72,3 @@ class Summary:
 
 def _numbers(values: object) -> str:
     return ", ".join(f"{value:.3g}" for value in np.ravel(np.asarray(values)))
-
-
-def _residuals(posterior: Posterior) -> tuple[np.ndarray, np.ndarray]:
-    prior, field = posterior.prior, posterior.field
-    assert prior.operator is not None
-    points = prior.domain.scatter(4096)
-    rows, source = (
-        Rows(list(points.T), []),
-        evaluate_function(prior.source, points, "source", len(posterior.sums.shift)),
-    )
-    terms = [
-        field.combine(rows, [Piece(piece.functions, dict([term]))], [piece.multiplier(points)], False, 1e-13)
-        for piece in prior.operator.substitute(posterior.settings.unknowns).pieces()
-        for term in piece.polynomial.items()
-    ]
-    parts = [-source, *(term.reshape(len(points), -1) for term in terms)]
-    residual = np.sqrt(np.mean(np.square(sum(parts)), axis=0))
-    size = np.sqrt(sum(np.mean(part**2, axis=0) for part in parts))
-    return residual, residual / np.maximum(size, np.finfo(float).tiny)

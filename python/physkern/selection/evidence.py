@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from physkern.basis import Basis
+from physkern.field import Field
 from physkern.integrals import mean_square
 from physkern.prior import Prior, Settings
 from physkern.selection.coordinates import Coordinates
@@ -52,6 +53,15 @@ class Point(ABC):
         self.free_constant = evidence.prior.leaves_constant_free(settings)
         self.count = evidence.sums.count - self.free_constant
         self._slopes: dict[int, Scaled] = {}
+
+    @cached_property
+    def disobedience(self) -> float:
+        """The fit's PDE residual relative to the equation's terms: near 0 if it obeys, and near 1 if it does not."""
+        evidence, coefficients = self.evidence, self.theta.copy()
+        coefficients[0] += evidence.sums.shift
+        return float(
+            evidence.prior.residuals(Field(evidence.basis, coefficients), self.settings.unknowns, 200)[1].mean()
+        )
 
     def slope(self, index: int) -> Scaled:
         if index not in self._slopes:

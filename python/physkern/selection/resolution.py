@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from physkern.selection.coordinates import Coordinates
 from physkern.selection.evidence import Evidence
 from physkern.selection.large import LargeEvidence
 from physkern.selection.objective import Candidate, curvature, evaluate
-from physkern.selection.search import MARGIN, Search
+from physkern.selection.search import Search
 from physkern.selection.sources import Source, reach_for
 
 # Budgets, in basis functions. They bound time and memory, and unlike a clock they give the same fit on every machine.
@@ -30,6 +31,7 @@ _MOST_LARGE = 250_000
 _FIRST_REACH = {1: 20.5, 2: 8.5, 3: 4.3}
 _GROWTH = 1.4
 _EVIDENCE_GAIN = 4.0
+_TIE = 10.0
 _ERROR_SHARE = 0.1
 _NEGLIGIBLE = 1e-9  # a noise variance that counts as none, relative to that of y
 
@@ -83,16 +85,26 @@ class _Selector:
         first = self._within_budget(np.minimum(first, 0.9), first, MOST_EXACT)
         search = self.search(Basis.ellipsoid(self._torus, first))
         level = _Level(first, search.explore(None))
-        # What one sensor sees and the others do not looks like noise in a small basis, whatever is tested within it.
         record = sensor_record(search.evidence.sums)
-        if record and record[1] > 2 * first[record[0]] and not _is_exact(level.best):
-            level = self.grow(level, _MOST_EXPLORED)
+        if not record or _is_exact(level.best):
+            return self.grow(level, MOST_EXACT)
+        level = self.grow(level, _MOST_EXPLORED)
+        others = []
+        # With rows on a few lines, a basis can pass every test within it and still be too small. The physics may need
+        # frequencies of which the rows show nothing. And what one sensor sees and the others do not looks like noise.
+        if search.turned_down(level.best):
+            others.append(self._within_budget(first, 2 * first, _MOST_EXPLORED))
+        if record[1] > 2 * first[record[0]]:
             long = np.where(np.arange(d) == record[0], 1.1 * record[1], 0.88 * first)
-            long = self._within_budget(0.88 * first, long, _RECORD_FUNCTIONS)
-            rough = self.search(Basis.ellipsoid(self._torus, long)).restart(level.best)
-            # Each sensor's own series flatters weak physics, by an amount that grows with the rows.
-            if search.preferred([level.best, rough], MARGIN + 0.3 * search.evidence.sums.count) is rough:
-                level = _Level(long, rough)
+            others.append(self._within_budget(0.88 * first, long, _RECORD_FUNCTIONS))
+        for reach in others:
+            other = self.search(Basis.ellipsoid(self._torus, reach))
+            fresh = other.restart(level.best)
+            # A tie goes to the rougher, richer model, which is the safer between the lines.
+            if search.preferred([replace(level.best, value=level.best.value + _TIE), fresh]) is fresh:
+                level = _Level(
+                    reach, other.vary_smoothness(fresh) if other.evidence.basis.size <= _MOST_EXPLORED else fresh
+                )
         return self.grow(level, MOST_EXACT)
 
     def grow(self, level: _Level, functions: int) -> _Level:

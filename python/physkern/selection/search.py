@@ -8,6 +8,7 @@ import numpy as np
 
 from physkern.domains import Box
 from physkern.errors import IllConditionedError
+from physkern.selection.adequacy import sensor_record
 from physkern.selection.coordinates import PHYSICS, SOBOLEV
 from physkern.selection.evidence import Evidence
 from physkern.selection.objective import TYPICAL_LENGTH, Candidate, evaluate, minimise
@@ -16,7 +17,8 @@ from physkern.solvers.dense import ADVICE
 
 # Strengths: a term's penalty on smooth fields, relative to the Sobolev term's.
 _STRONG, _MODERATE, _WEAK, _OFF = 1e4, 10.0, 1.0, 1e-3
-MARGIN = 10.0  # by which weaker physics must beat stronger, in −2 log evidence
+_MARGIN = 10.0  # by which weaker physics must beat stronger, in −2 log evidence
+_MARGIN_PER_ROW = 0.3
 _SMOOTHER = 3  # orders above the least that are tried
 _SCAN = 12  # points per unknown
 
@@ -28,6 +30,9 @@ class Search:
         least = evidence.prior.least_smoothness
         self._orders = [smoothness] if smoothness else list(range(least, least + _SMOOTHER + 1))
         self._tolerance = 0.2 if evidence.basis.size < 700 else 1.0
+        # Rows on a few lines cannot test the physics between them, and each line's own series flatters a model without
+        # it, by an amount that grows with the rows. There the physics must be contradicted, not merely unneeded.
+        self._margin = _MARGIN + (_MARGIN_PER_ROW * evidence.sums.count if sensor_record(evidence.sums) else 0)
         free = self.coordinates.free
         self._weights = [i for i in range(PHYSICS, self.coordinates.weights.stop) if free[i]]
 
@@ -42,19 +47,22 @@ class Search:
             starts[0] = self._scan(self._without_physics(first, smoothness).x, smoothness)
         found = [self.polish(x, smoothness) for x in starts]
         # A strong start that slid down to weak physics has already been where a weak one would go.
-        slid = self._weights == [PHYSICS] and _physics_effect(found[0]) < 0.5
+        slid = self._weights == [PHYSICS] and self.turned_down(found[0])
         if self._weights and not (previous or slid or self.evidence.prior.unknowns):
             found.append(self.polish(self._with_strength(first, smoothness, _WEAK), smoothness))
         return self.vary_smoothness(self.preferred(found))
 
-    def preferred(self, candidates: list[Candidate], margin: float = MARGIN) -> Candidate:
-        """The best, unless one with far stronger physics comes within the margin."""
+    def preferred(self, candidates: list[Candidate]) -> Candidate:
+        """The best, unless one that obeys the physics far better comes within the margin."""
         best = min(candidates, key=lambda candidate: candidate.value)
-        if PHYSICS not in self._weights:
+        close = [candidate for candidate in candidates if candidate.value < best.value + self._margin]
+        if len(close) == 1 or not self.turned_down(best):
             return best
-        close = [candidate for candidate in candidates if candidate.value < best.value + margin]
-        strongest = max(close, key=_physics_effect)
-        return strongest if _physics_effect(strongest) > 3 * _physics_effect(best) else best
+        obedient = min(close, key=lambda candidate: candidate.point.disobedience)
+        return obedient if obedient.point.disobedience < 0.5 * best.point.disobedience else best
+
+    def turned_down(self, candidate: Candidate) -> bool:
+        return PHYSICS in self._weights and candidate.point.disobedience > 0.7
 
     def carry_over(self, previous: Candidate, or_flat: bool) -> Candidate | None:
         """The best settings of a smaller basis in this one; or a flat prior, if that is allowed and better."""
@@ -98,7 +106,7 @@ class Search:
             begun, smoothness = best, best.point.settings.smoothness + direction
             while smoothness in self._orders:
                 start = evaluate(self.evidence, self._carried_to(best, smoothness), smoothness)
-                if start is None or (trial := self.improve(start)).value > best.value:
+                if start is None or self.preferred([best, trial := self.improve(start)]) is best:
                     break
                 skips = direction == 1 and best.value - trial.value > 300
                 best, smoothness = trial, max(smoothness + 1, self._orders[-1]) if skips else smoothness + direction
@@ -158,10 +166,3 @@ class Search:
             if found := evaluate(self.evidence, self._with_strength(trial, smoothness, _MODERATE), smoothness):
                 trials = [min([*trials, found], key=lambda candidate: candidate.value)]
         return trials[0].x if trials else x
-
-
-def _physics_effect(candidate: Candidate) -> float:
-    """The physics' share of the penalty, on the frequencies that the data help to decide."""
-    (weight, physics), (reference, sobolev) = candidate.point.terms[PHYSICS], candidate.point.terms[SOBOLEV]
-    own, total = weight * physics.diagonal[1:], weight * physics.diagonal[1:] + reference * sobolev.diagonal[1:]
-    return float(np.sum(own / total / (1 + total)) / (np.sum(1 / (1 + total)) or 1))

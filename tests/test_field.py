@@ -1,0 +1,134 @@
+"""Grids, files and pictures."""
+
+import os
+from pathlib import Path
+
+import matplotlib
+import matplotlib.figure
+import numpy as np
+import physkern as pk
+import pytest
+from reference import problem
+from test_kernels import kernel_of
+
+matplotlib.use("Agg")
+DATA = Path(__file__).parent / "data"
+
+
+def fitted(d, names=None, targets=2):
+    reference = problem(d)
+    X, y = reference.sample(200)
+    model = reference.regressor().set_params(**({"operator": pk.laplacian(*names)} if names else {}))
+    return model.fit(X, np.column_stack([y, y**2]) if targets == 2 else y)
+
+
+@pytest.mark.parametrize("d", [1, 2, 3, 4])
+@pytest.mark.parametrize("varying", [False, True])
+def test_a_grid_is_its_points(d, varying):
+    field, (X, _) = fitted(d).field_, problem(d).sample(6)
+    operator = (pk.coefficient(lambda X: X[:, 0]) if varying else 2) * pk.partials(d)[-1] + 1
+    axes = [X[: 3 + j, j] for j in range(d)]
+    points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+    expected = field(points.reshape(-1, d), operator).reshape(*points.shape[:-1], 2)
+    np.testing.assert_allclose(field.grid(*axes, operator=operator), expected, atol=1e-10)
+
+
+def test_xarray_and_the_guards_of_a_grid():
+    field = fitted(2, ("t", "x"), targets=1).field_
+    array = field.to_xarray(5, [-1.0, 0.25])
+    assert array.dims == ("t", "x")
+    assert array.sel(t=1.75, x=0.25).item() == pytest.approx(field([[1.75, 0.25]])[0])
+    with pytest.raises(ValueError, match="outside the domain"):
+        field.grid(5, [0, 9])
+    with pytest.raises(MemoryError, match="grid"):
+        field.grid(10**6, 10**6)
+
+
+def test_a_saved_field_comes_back_whole(tmp_path):
+    field, (X, _) = fitted(2, ("t/$", "é"), targets=2).field_, problem(2).sample(9)
+    field.save(tmp_path / "no suffix")
+    loaded = pk.Field.load(tmp_path / "no suffix")
+    np.testing.assert_array_equal(loaded(X), field(X))
+    assert loaded.names == field.names and type(loaded) is pk.Field
+    assert os.listdir(tmp_path) == ["no suffix"]
+
+
+def test_format_1():
+    """A solution of f_t = f_xx on a ring, saved by the first release."""
+    solution, X = pk.Field.load(DATA / "format_1.npz"), np.array([[0.0, 1.0], [0.3, 9.0]])
+    np.testing.assert_allclose(solution(X), np.exp(-X[:, 0]) * np.sin(X[:, 1] + 1), atol=1e-10)
+    assert solution.names == ("t", "x") and 0 < solution.residual < solution.error_estimate < 1e-10
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError("no space left")
+
+    (tmp_path / "field.npz").write_text("old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        fitted(1).field_.save(tmp_path / "field.npz")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_bad_file_is_named(tmp_path):
+    whole, path = (DATA / "format_1.npz").read_bytes(), tmp_path / "bad.npz"
+    flipped = whole[:3000] + bytes([whole[3000] ^ 1]) + whole[3001:]
+    for content in (b"", b"t,x\n", flipped, *(whole[:length] for length in range(1, len(whole), 311))):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=r"bad\.npz is damaged"):
+            pk.Field.load(path)
+    with np.load(DATA / "format_1.npz") as archive:
+        arrays = dict(archive)
+    changes = {
+        "upgrade": {"physkern_format": 2},
+        "match": {"coefficients": [1.0]},
+        "pickle": {"names": np.array([{}, {}])},
+    }
+    for message, change in changes.items():
+        np.savez(path, **(arrays | change))
+        with pytest.raises(ValueError, match=message):
+            pk.Field.load(path)
+
+
+@pytest.fixture
+def ax():
+    return matplotlib.figure.Figure().subplots()
+
+
+def test_a_curve_with_its_band_and_readings(ax):
+    model, (X, y) = fitted(1, targets=1), problem(1).sample(30)
+    assert pk.plot.field(model, X, y, ax=ax) is ax
+    x, values = ax.lines[0].get_data()
+    np.testing.assert_allclose(values, model.predict(x))
+    np.testing.assert_allclose(ax.collections[1].get_offsets(), np.column_stack([X, y]))
+    mean, std = model.predict(x, return_std=True)
+    assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx((mean + 2 * std).max())
+
+
+@pytest.mark.parametrize("picture", ["field", "uncertainty", "residual"])
+def test_a_slice_shows_the_right_values_and_keeps_names_as_text(ax, picture):
+    model, point = fitted(3, ("t", r"$\nonsense$", "cost in $")), [[2.0, 0.0, 4.5]]
+    getattr(pk.plot, picture)(model, at={"cost in $": 4.5}, target=1, ax=ax)
+    expected = {
+        "field": model.predict(point),
+        "uncertainty": model.predict(point, return_std=True)[1],
+        "residual": model.predict(point, operator=model.operator),
+    }[picture]
+    assert ax.collections[0].get_array()[0, -1] == pytest.approx(expected[0, 1])
+    ax.figure.draw_without_rendering()
+
+
+def test_a_map_is_blank_outside_its_domain(ax):
+    pk.plot.field(fitted(2).field_, domain=pk.Ball([1.5, 0], 0.5), ax=ax)
+    assert 1 - ax.collections[0].get_array().mask.mean() == pytest.approx(np.pi / 4 / 2.5, abs=0.01)
+
+
+def test_spectra_and_dimensions(ax):
+    kernel = kernel_of(problem(1))
+    found = pk.spectrum(kernel, 9)
+    pk.plot.effective_dimension(kernel, [10, 100], label="_$x", ax=pk.plot.spectrum(found, label="a", ax=ax))
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), found.values)
+    expected = pk.effective_dimension(kernel.set_params(**pk.theory.speedup_weights(100)._asdict()))
+    assert ax.lines[1].get_ydata()[1] == pytest.approx(expected)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["a", "_$x"]
