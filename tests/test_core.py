@@ -85,6 +85,15 @@ def test_dense_algebra(n, columns, order):
         np.testing.assert_allclose(solved, expected, atol=1e-11)
 
 
+@pytest.mark.parametrize("rows, n", [(0, 3), (1, 1), (5, 13), (300, 49), (3500, 100), (200, 800)])
+def test_rows_added_to_a_factor(rows, n):
+    rng = np.random.default_rng(n)
+    L, B = np.asfortranarray(np.tril(rng.normal(size=(n, n)))), np.asfortranarray(rng.normal(size=(rows, n)))
+    expected = L @ L.T + B.T @ B
+    core.add_rows_to_factor(L, B)
+    np.testing.assert_allclose(np.tril(L) @ np.tril(L).T, expected, atol=1e-10)
+
+
 @pytest.mark.parametrize("value", [-1.0, np.nan])
 def test_cholesky_reports_a_bad_pivot(value):
     A = np.eye(300, order="F")

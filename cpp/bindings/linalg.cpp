@@ -3,6 +3,7 @@
 #include "linalg/exponential.hpp"
 #include "linalg/lanczos.hpp"
 #include "linalg/product.hpp"
+#include "linalg/qr.hpp"
 
 namespace physkern::bindings {
 namespace {
@@ -57,6 +58,12 @@ void py_invert_from_factor(const py::array& l, const py::array& out) {
   without_gil([&] { invert_from_factor(L, inverse); });
 }
 
+void py_add_rows_to_factor(const py::array& l, const py::array& b) {
+  const View L = square(view_output(l)), B = view_output(b);
+  require(B.column_major() && B.cols == L.rows, "the rows must be column-major, and match the factor");
+  without_gil([&] { add_rows_to_factor(L, B); });
+}
+
 py::array py_exponential_gram(const Contiguous<double>& x, const Contiguous<double>& y, double rate, double scale) {
   ColumnMajor out({x.size(), y.size()});
   const View gram = view(out);
@@ -85,6 +92,7 @@ void bind_linalg(py::module_& module) {
   module.def("cholesky", py_cholesky);
   module.def("solve_triangular", py_solve_triangular);
   module.def("invert_from_factor", py_invert_from_factor);
+  module.def("add_rows_to_factor", py_add_rows_to_factor);
   module.def("exponential_gram", py_exponential_gram);
   py::register_local_exception<NotConverged>(module, "NotConverged", PyExc_RuntimeError);
   module.def("largest_eigenpairs", py_largest_eigenpairs);

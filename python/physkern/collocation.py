@@ -89,7 +89,7 @@ class Collocation:
             rows = sample.features(basis)
             size = math.sqrt(np.einsum("ik,ik,k", rows, rows, smooth))
             scales.append(math.sqrt(sample.weight) / size if size else 0.0)
-            root.add(np.multiply(rows, scales[-1], out=rows), scales[-1] * sample.values)
+            root.add(rows, sample.values, scales[-1])
 
         # A sample leaves gaps. Where the misfit between its points is well above that on them, the worst points join.
         for round_ in range(_ENRICHMENTS + 1):
@@ -101,10 +101,10 @@ class Collocation:
             for block, misfit, scale, count, part in zip(blocks, misfits, scales, counts, parts, strict=True):
                 if part > root.misfit:
                     worst = block[np.argsort(-abs(misfit))[: count // 6]]
-                    root.add(scale * worst.features(basis), scale * worst.values)
+                    root.add(worst.features(basis), worst.values, scale)
 
         noise = np.random.default_rng(0).standard_normal((basis.size, 3))
-        values = Field(basis, np.column_stack([solution.coefficients, root.substitute(noise)])).at(
+        values = Field(basis, np.column_stack([solution.coefficients, root.factor.colour(noise)])).at(
             self._inside, IDENTITY
         )
         amplification = _rms(values[:, 1:])

@@ -42,7 +42,7 @@ class Cholesky:
     @classmethod
     def of_factor(cls, lower: np.ndarray) -> Cholesky:
         factor = cls.__new__(cls)
-        factor._hold(np.asfortranarray(lower), None)
+        factor._hold(lower if lower.strides[0] == lower.itemsize else np.asfortranarray(lower), None)
         return factor
 
     def _hold(self, lower: np.ndarray, split: int | None) -> None:
