@@ -1,6 +1,7 @@
 """The accuracy figures of the manual that come from simulated data: `python benchmarks/accuracy.py [GROUP ...]`."""
 
 import sys
+from unittest import mock
 
 import numpy as np
 import physkern as pk
@@ -86,7 +87,21 @@ def large_basis() -> None:
         )
 
 
-GROUPS = {group.__name__: group for group in (heat, noisy_wave, landmarks, large_basis)}
+def large_weights() -> None:
+    """Automatic settings by the approximate evidence, against the exact one in a budget raised to allow it."""
+    rng = np.random.default_rng(0)
+    waves, phases = rng.normal(0, 28, (2, 200)), rng.uniform(0, 7, 200)
+    X, points = rng.random((100_000, 2)), problems.SQUARE.scatter(5000)
+    y, truth = (np.cos(Z @ waves + phases).sum(axis=1) / 10 for Z in (X, points))
+    y += rng.normal(0, 0.1, len(y))
+    for budget in (1000, 8000):
+        with mock.patch("physkern.selection.resolution.MOST_EXACT", budget):
+            model = pk.PhysicsInformedRegressor(domain=problems.SQUARE, smoothness=3).fit(X, y)
+        error, size = np.std(model.predict(points) - truth), model.field_.basis.size
+        print(f"exact up to {budget} functions: error {error:.4f}, noise {model.noise_std_:.4f}, {size} functions")
+
+
+GROUPS = {group.__name__: group for group in (heat, noisy_wave, landmarks, large_basis, large_weights)}
 
 if __name__ == "__main__":
     for group in sys.argv[1:] or GROUPS:

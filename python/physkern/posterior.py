@@ -127,6 +127,8 @@ class Posterior:
         return self._covariance.effective_dimension()
 
     def std(self, rows: Rows, operator: Operator) -> np.ndarray:
+        if len(rows):
+            self.basis.torus.check(rows)
         variance = np.outer(self._covariance.variance(rows, operator), self.noise_variance / self.sums.count)
         return np.sqrt(variance).reshape(len(rows), *self._target_shape)
 
