@@ -99,7 +99,7 @@ class _Selector:
             others.append(self._within_budget(0.88 * first, long, _RECORD_FUNCTIONS))
         for reach in others:
             other = self.search(Basis.ellipsoid(self._torus, reach))
-            fresh = other.restart(level.best)
+            fresh = other.restart(level.best, interpolates=reach[record[0]] > record[1])
             # A tie goes to the rougher, richer model, which is the safer between the lines.
             if search.preferred([replace(level.best, value=level.best.value + _TIE), fresh]) is fresh:
                 level = _Level(

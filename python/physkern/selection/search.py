@@ -73,12 +73,21 @@ class Search:
     def improve(self, start: Candidate) -> Candidate:
         return minimise(start, self.evidence.movable, self._tolerance)
 
-    def restart(self, previous: Candidate) -> Candidate:
-        """Afresh, with the roughest prior, which can use frequencies that a smaller basis gave no sign of."""
+    def restart(self, previous: Candidate, interpolates: bool) -> Candidate:
+        """Afresh, with the roughest prior, which can use frequencies that a smaller basis gave no sign of.
+
+        If the basis can interpolate the rows, there may be a second peak: slight noise and a rough field.
+        """
         smoothness = self._orders[0]
         x = self._first_guess(smoothness)
         x[self.coordinates.unknowns] = previous.x[self.coordinates.unknowns]
-        return self.polish(self._with_strength(x, smoothness, _STRONG), smoothness)
+        starts = [self._with_strength(x, smoothness, _STRONG)]
+        if interpolates and self.coordinates.free[SOBOLEV]:
+            basis, lengths = self.evidence.basis, self.coordinates.lengths
+            x[lengths] = np.log(np.minimum(TYPICAL_LENGTH, 2 / np.maximum(basis.extent, 1)) * basis.torus.width)
+            x[SOBOLEV] = math.log(1e-6 / basis.torus.volume)
+            starts.append(self._with_strength(np.where(self.coordinates.free, x, previous.x), smoothness, _MODERATE))
+        return self.preferred([self.polish(start, smoothness) for start in starts])
 
     def _flat(self, previous: Candidate) -> np.ndarray:
         """A prior that spreads the variance of the residuals evenly over the basis, with at most weak physics."""
