@@ -225,3 +225,31 @@ def test_a_few_sensors_with_biases_keep_the_physics():
     X = np.array([(t, x) for t in np.linspace(0, 2, 50) for x in (0, 1, 3)])
     y = wave(X) + np.tile([0.02, -0.03, 0.01], 50) + 0.003 * np.random.default_rng(0).normal(size=150)
     assert squared_error(Regressor(dt - 9 / 2.88 * dx**2).fit(X, y), wave) < 0.03**2
+
+
+@pytest.mark.parametrize("offset", [1e4, 101_325])
+def test_an_unknown_beside_a_large_offset(offset):
+    X, y = readings(300, lambda X: offset + np.sin(20 * X[:, 0]), 0.05, domain=pk.Box([0], [1]))
+    operator = dz**2 + pk.Unknown("k", 10, 1000)
+    model = Regressor(operator, source=400 * offset).fit(X, y)
+    assert model.noise_std_ == pytest.approx(0.05, rel=0.15)
+    np.testing.assert_allclose(model.predict(X, operator=operator), 400 * offset, atol=20)
+
+
+@pytest.mark.parametrize("seed", [0, 2, 8])
+def test_an_unknown_frequency_beyond_the_first_basis(seed):
+    X, y = readings(500, lambda X: np.sin(7 * X[:, 0]), 0.05, seed, pk.Box([0], [60]))
+    assert Regressor(dz**2 + pk.Unknown("w", 1, 20) ** 2).fit(X, y).unknowns_["w"] == pytest.approx(7, abs=0.002)
+
+
+def test_a_stray_row_does_not_hide_the_detail_of_the_rest():
+    rng = np.random.default_rng(0)
+    X = np.append(rng.random(300), 300)[:, None]
+    model = Regressor().fit(X, np.sin(10 * X[:, 0]) + rng.normal(0, 0.05, 301))
+    assert np.std(model.predict(X[:300]) - np.sin(10 * X[:300, 0])) < 0.03
+
+
+def test_a_coarse_grid_keeps_its_noise():
+    t = np.linspace(0, 1, 40)[:, None]
+    fits = (Regressor().fit(t, np.sin(40 * t[:, 0]) + np.random.default_rng(s).normal(0, 0.02, 40)) for s in range(5))
+    assert 0.01 < np.median([model.noise_std_ for model in fits]) < 0.03

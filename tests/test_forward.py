@@ -101,3 +101,13 @@ def test_a_corner_singularity_is_reported():
 def test_an_undetermined_problem_is_refused(operator, domain, conditions):
     with pytest.raises(ValueError, match="do not determine"):
         pk.solve(operator, domain, conditions)
+
+
+@pytest.mark.parametrize("width", [0.002, 0.01])
+def test_a_narrow_source_is_not_missed(width):
+    def heater(X):
+        return np.exp(-0.5 * ((X[:, 0] - 0.5) / width) ** 2) / (width * np.sqrt(2 * np.pi))
+
+    line = pk.Box([0], [1])
+    solution = pk.solve(-(dz**2), line, [dirichlet(line, 20)], heater, tolerance=1e-6)
+    np.testing.assert_allclose(solution([0.2, 0.9]), [20.1, 20.05], atol=1e-6)

@@ -21,6 +21,7 @@ _RIDGE = 1e-15  # the basis is redundant on the domain, and this picks the small
 _ROWS_PER_FUNCTION = 1.2
 _MOST_CANDIDATES = 20  # per function
 _ENRICHMENTS = 3
+_FINE_POINTS = 30_000
 
 
 @dataclass(frozen=True)
@@ -70,16 +71,31 @@ class Collocation:
     def __init__(self, prior: Prior) -> None:
         self._prior, self.domain = prior, prior.domain
         self._inside = Rows(list(self.domain.scatter(500).T), [])
+        self._varies = callable(prior.source) or as_operator(prior.operator).has_functions
+        self._fine: list[_Equations] = []
         self._conditions = []
         for condition in prior.conditions:
             self.domain.torus.check(condition.rows)
             weight = 1.0 if is_auto(condition.weight) else float(condition.weight)
             self._conditions.append(_Equations.at(condition.points, condition.operator, condition.values, weight))
 
-    def attempt(self, basis: Basis) -> Attempt:
+    def attempt(self, basis: Basis, tolerance: float) -> Attempt:
+        """A narrow source or coefficient can slip between a small basis's points. So a success is checked on far more,
+        and if it fails there, those points are candidates from then on.
+        """
+        attempt, scale = self._attempt(basis)
+        if attempt.error <= tolerance and self._varies and not self._fine:
+            fine = self._physics_at(self.domain.scatter(_FINE_POINTS))
+            if attempt.amplification * scale * _rms(fine.misfits(attempt.solution)) > tolerance:
+                self._fine = [fine]
+                return self._attempt(basis)[0]
+        return attempt
+
+    def _attempt(self, basis: Basis) -> tuple[Attempt, float]:
+        """Also the factor that takes a misfit of the equation to a relative residual."""
         require_memory(4 * basis.size**2, f"a solve with modes of {basis.size:,} functions", "lower modes")
-        blocks = [self._physics(basis), *self._conditions]
-        counts = [int(_ROWS_PER_FUNCTION * basis.size) + 30] + [basis.size // 4 + 60] * len(self._conditions)
+        blocks = [self._physics(basis), *self._conditions, *self._fine]
+        counts = [int(_ROWS_PER_FUNCTION * basis.size) + 30] + [basis.size // 4 + 60] * (len(blocks) - 1)
         root, scales = SquareRoot(np.full(basis.size, _RIDGE)), []
         # Each term is measured against its size on smooth functions, which takes out its units.
         waves = 1 + ((basis.omega * basis.torus.width / np.pi) ** 2).sum(axis=1)
@@ -108,15 +124,19 @@ class Collocation:
             self._inside, IDENTITY
         )
         amplification = _rms(values[:, 1:])
-        solution.residual = math.hypot(*parts) / (_rms(values[:, 0]) or 1.0)
+        field_size = _rms(values[:, 0]) or 1.0
+        solution.residual = math.hypot(*parts) / field_size
         solution.error_estimate = amplification * solution.residual
         at_rounding = bool(_RIDGE * np.linalg.norm(solution.coefficients) > 0.1 * root.misfit)
-        return Attempt(solution, amplification, _needs(root, solution), at_rounding)
+        attempt = Attempt(solution, amplification, _needs(root, solution), at_rounding)
+        return attempt, scales[0] * math.sqrt(len(samples[0].values)) / field_size
 
     def _physics(self, basis: Basis) -> _Equations:
         """At quadrature nodes, which crowd towards the boundary as collocation points must."""
         nodes = self.domain.quadrature(tuple(2 * m for m in basis.extent)).nodes
-        nodes = nodes[_sample(len(nodes), _MOST_CANDIDATES * basis.size)]
+        return self._physics_at(nodes[_sample(len(nodes), _MOST_CANDIDATES * basis.size)])
+
+    def _physics_at(self, nodes: np.ndarray) -> _Equations:
         return _Equations.at(
             nodes, as_operator(self._prior.operator), evaluate_function(self._prior.source, nodes, "source")
         )

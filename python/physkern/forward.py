@@ -49,11 +49,12 @@ def solve(
     if is_auto(modes):
         best, reason = _refine(problem, tolerance, most)
     else:
-        best, reason = problem.attempt(Basis.from_setting(domain.torus, modes)), "modes was fixed"
+        best, reason = problem.attempt(Basis.from_setting(domain.torus, modes), tolerance), "modes was fixed"
     if best.amplification > _UNDETERMINED:
         raise ValueError(
-            "the conditions do not determine the solution: one is missing or has too few points, or the problem is at "
-            "a resonance. For sparse or noisy readings, use PhysicsInformedRegressor"
+            "the conditions do not determine the solution in double precision: one is missing or has too few points, "
+            "the problem is at a resonance, or the solution grows over 1e7 times from them. "
+            "For sparse or noisy readings, use PhysicsInformedRegressor"
         )
     if not best.error <= tolerance:
         warn(
@@ -72,11 +73,11 @@ def _refine(problem: Collocation, tolerance: float, most: int) -> tuple[Attempt,
         return Basis.ellipsoid(Torus(domain.lower, domain.upper, domain.periodic, stretch), modes + 0.5)
 
     modes, stretch = np.full(domain.dimension, _FIRST_MODES.get(domain.dimension, 2)), np.full(domain.dimension, 2)
-    latest = problem.attempt(basis_of(modes, stretch))
+    latest = problem.attempt(basis_of(modes, stretch), tolerance)
     for axis in np.argsort(-latest.needs):
         if not domain.periodic[axis] and latest.error > tolerance and latest.needs[axis] > 1:
             wider = np.where(np.arange(len(stretch)) == axis, _WIDE, stretch)
-            trial = problem.attempt(basis_of(modes, wider))
+            trial = problem.attempt(basis_of(modes, wider), tolerance)
             if trial.solution.residual < min(0.05, latest.solution.residual) and not trial.at_rounding:
                 latest, stretch = trial, wider
 
@@ -95,9 +96,9 @@ def _refine(problem: Collocation, tolerance: float, most: int) -> tuple[Attempt,
             growth = np.minimum(growth, growth.max() - 1)
         if growth.max() == 0 or (basis.size > most / 1.3 and basis.size < 1.15 * latest.solution.basis.size):
             return best, f"it needs more than max_functions={most}"
-        modes, latest = modes + growth, problem.attempt(basis)
+        modes, previous, latest = modes + growth, latest, problem.attempt(basis, tolerance)
         # While the residual is large or the basis small, it may simply not have reached the solution's frequencies yet.
-        stalled = latest.error > best.error / 3 and latest.solution.residual < 0.1 and basis.size > most / 10
+        stalled = latest.error > previous.error / 2 and latest.solution.residual < 0.1 and basis.size > most / 10
         stalls = stalls + 1 if stalled else 0
         best = min(best, latest, key=lambda attempt: attempt.error)
     return best, ""
@@ -109,6 +110,7 @@ def _growth(attempt: Attempt, modes: np.ndarray, tolerance: float) -> np.ndarray
     shares = needs / needs.max() if needs.any() else np.ones(len(needs))
     # An idle axis's outermost modes still soak up some of the misfit.
     active = (shares > 0.5) | ((shares > 0.03) & (needs > 0.7))
-    rate = math.log(max(needs.max(), 2)) / SHELL
+    # Where no rate shows, take that of a solution that needs about as many modes as there are.
+    rate = math.log(needs.max()) / SHELL if needs.max() > 2 else min(0.35, 12 / modes.max())
     wanted = np.log(np.maximum(1, 3 * attempt.error / tolerance * shares * active)) / rate
     return np.ceil(wanted / max(1, (wanted / limit).max())).astype(int)

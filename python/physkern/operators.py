@@ -192,7 +192,9 @@ class Operator:
         return -self + other
 
     def __truediv__(self, other: float) -> Operator:
-        if isinstance(other, Operator) or _lift(other) is None:
+        if isinstance(other, Operator):
+            raise TypeError("an operator can be divided only by a number; multiply the equation through instead")
+        if _lift(other) is None:
             return NotImplemented
         return self._with(self, [(monomial, factor / float(other)) for monomial, factor in self._terms.items()])
 

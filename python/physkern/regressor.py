@@ -153,6 +153,8 @@ class PhysicsInformedRegressor(Regressor):
         posterior, lazy = self._posterior, is_lazy(X)
         rows = first_rows(X, self._is_on_a_line()) if lazy else as_points(X, takes_vector=self._is_on_a_line())
         self._check_columns(X, len(rows.x))
+        if isinstance(operator, Operator) and set(operator.unknowns) <= set(posterior.prior.unknowns):
+            operator = operator.substitute(posterior.settings.unknowns)
         applied, shape = posterior.field.check_axes(X, operator), self._fit.request.target_shape
         functions = (
             functools.partial(f, operator=applied) for f in (posterior.field.at, posterior.std)[: 1 + bool(return_std)]

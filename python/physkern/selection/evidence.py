@@ -54,14 +54,16 @@ class Point(ABC):
         self.count = evidence.sums.count - self.free_constant
         self._slopes: dict[int, Scaled] = {}
 
+    @property
+    def field(self) -> Field:
+        coefficients = self.theta.copy()
+        coefficients[0] += self.evidence.sums.shift
+        return Field(self.evidence.basis, coefficients)
+
     @cached_property
     def disobedience(self) -> float:
         """The fit's PDE residual relative to the equation's terms: near 0 if it obeys, and near 1 if it does not."""
-        evidence, coefficients = self.evidence, self.theta.copy()
-        coefficients[0] += evidence.sums.shift
-        return float(
-            evidence.prior.residuals(Field(evidence.basis, coefficients), self.settings.unknowns, 200)[1].mean()
-        )
+        return float(self.evidence.prior.residuals(self.field, self.settings.unknowns, 200)[1].mean())
 
     def slope(self, index: int) -> Scaled:
         if index not in self._slopes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+import scipy.optimize
 
 from physkern.domains import Box
 from physkern.errors import IllConditionedError
@@ -16,10 +17,10 @@ from physkern.sobolev import sobolev_weights
 from physkern.solvers.dense import ADVICE
 
 # Strengths: a term's penalty on smooth fields, relative to the Sobolev term's.
-_STRONG, _MODERATE, _WEAK, _OFF = 1e4, 10.0, 1.0, 1e-3
+_STRONG, _MODERATE, _WEAK = 1e4, 10.0, 1.0
 _MARGIN = 10.0  # by which weaker physics must beat stronger, in −2 log evidence
 _MARGIN_PER_ROW = 0.3
-_SMOOTHER = 3  # orders above the least that are tried
+_SMOOTHER = 3  # orders above the least that are tried; on a line, where they are cheap, up to 6
 _SCAN = 12  # points per unknown
 
 
@@ -28,7 +29,11 @@ class Search:
         """`smoothness` is 0 if it is to be chosen."""
         self.evidence, self.coordinates = evidence, evidence.coordinates
         least = evidence.prior.least_smoothness
-        self._orders = [smoothness] if smoothness else list(range(least, least + _SMOOTHER + 1))
+        self._orders = (
+            [smoothness]
+            if smoothness
+            else list(range(least, max(least + _SMOOTHER, 7 - evidence.basis.torus.dimension) + 1))
+        )
         self._tolerance = 0.2 if evidence.basis.size < 700 else 1.0
         # Rows on a few lines cannot test the physics between them, and each line's own series flatters a model without
         # it, by an amount that grows with the rows. There the physics must be contradicted, not merely unneeded.
@@ -44,7 +49,7 @@ class Search:
         if previous:
             starts.append(previous.x)
         if self.evidence.prior.unknowns:
-            starts[0] = self._scan(self._without_physics(first, smoothness).x, smoothness)
+            starts[0] = self._scan(self._without_physics(previous.x if previous else first, smoothness))
         found = [self.polish(x, smoothness) for x in starts]
         # A strong start that slid down to weak physics has already been where a weak one would go.
         slid = self._weights == [PHYSICS] and self.turned_down(found[0])
@@ -97,7 +102,8 @@ class Search:
         )
         x[SOBOLEV] = math.log(basis.size / (4 * self.evidence.sums.count * basis.torus.volume))
         if PHYSICS in self._weights:
-            x[PHYSICS] = min(x[PHYSICS], self._with_strength(x, previous.point.settings.smoothness, _WEAK)[PHYSICS])
+            steepest = self.evidence.penalty.term(PHYSICS, coordinates.values(x)).diagonal.max()
+            x[PHYSICS] = min(x[PHYSICS], x[SOBOLEV] + math.log(basis.torus.volume / steepest) if steepest > 0 else 0)
         return np.where(self.evidence.movable, x, previous.x)
 
     def polish(self, x: np.ndarray, smoothness: int, movable: np.ndarray | None = None) -> Candidate:
@@ -162,16 +168,40 @@ class Search:
     def _without_physics(self, x: np.ndarray, smoothness: int) -> Candidate:
         movable = self.coordinates.free.copy()
         movable[self.coordinates.weights] = movable[self.coordinates.unknowns] = False
-        return self.polish(self._with_strength(x, smoothness, _OFF), smoothness, movable)
+        x = x.copy()
+        x[self._weights] = -np.inf
+        return self.polish(x, smoothness, movable)
 
-    def _scan(self, x: np.ndarray, smoothness: int) -> np.ndarray:
-        """The best of values spread over the unknowns' ranges. Moderate physics makes their peak a broad one."""
-        coordinates = self.coordinates
-        trials: list[Candidate] = []
-        ranges = Box(coordinates.lower[coordinates.unknowns], coordinates.upper[coordinates.unknowns])
-        for values in ranges.scatter(_SCAN * ranges.dimension):
-            trial = x.copy()
-            trial[coordinates.unknowns] = values
-            if found := evaluate(self.evidence, self._with_strength(trial, smoothness, _MODERATE), smoothness):
-                trials = [min([*trials, found], key=lambda candidate: candidate.value)]
-        return trials[0].x if trials else x
+    def _scan(self, plain: Candidate) -> np.ndarray:
+        """A start for the unknowns: the best of values over their ranges, and those that a plain fit obeys best."""
+        coordinates, prior, smoothness = self.coordinates, self.evidence.prior, plain.point.settings.smoothness
+        ranges, field = (
+            Box(coordinates.lower[coordinates.unknowns], coordinates.upper[coordinates.unknowns]),
+            plain.point.field,
+        )
+
+        def at(values: np.ndarray) -> np.ndarray:
+            return np.concatenate([plain.x[: coordinates.lengths.stop], values])
+
+        def residual(values: np.ndarray) -> float:
+            return float(prior.residuals(field, coordinates.values(at(values)), 500)[0].sum())
+
+        def start(values: np.ndarray) -> np.ndarray:
+            """With physics that weighs as much as the smoothness on this very fit, which makes their peak broad."""
+            x = self._with_strength(at(values), smoothness, _MODERATE)
+            if PHYSICS in self._weights and (misfit := residual(values)) > 0:
+                share = plain.point.noise.mean() * max(plain.point.dimension, 1) / self.evidence.sums.count
+                x[PHYSICS] = math.log(share / (prior.domain.volume * misfit**2))
+            return x
+
+        def value(x: np.ndarray) -> float:
+            return found.value if (found := evaluate(self.evidence, x, smoothness)) else np.inf
+
+        guesses = list(ranges.scatter(_SCAN * ranges.dimension))
+        if prior.operator is not None and prior.operator.unknowns:
+            bounds, options = scipy.optimize.Bounds(ranges.lower, ranges.upper), {"xatol": 1e-7, "fatol": np.inf}
+            nearest = min(guesses, key=residual)
+            guesses.append(
+                scipy.optimize.minimize(residual, nearest, method="Nelder-Mead", bounds=bounds, options=options).x
+            )
+        return min(map(start, guesses), key=value)

@@ -103,7 +103,12 @@ class RowSource(Source):
         rows, d = self._sample, fit.dimension
         if rows is None or d not in _FIRST_PASS or (rows.weights is not None and not rows.weights.any()):
             return
-        longest = min(len(rows) // 2, _SURVEY_FUNCTIONS // (2 * (2 * _SURVEY_WIDTH + 1) ** (d - 1)))
+        # Rows that crowd into a part of the domain can show that much finer detail.
+        sums = self._sums
+        crowding = np.sum(abs(sums.of_weights / sums.weight) ** 2 - 1 / sums.count) / 2**d
+        longest = min(
+            int(len(rows) * max(1, crowding) / 2), _SURVEY_FUNCTIONS // (2 * (2 * _SURVEY_WIDTH + 1) ** (d - 1))
+        )
         shapes = [*np.where(np.eye(d), longest, _SURVEY_WIDTH), np.full(d, int(len(rows) ** (1 / d) / 2))][
             : d + (d > 1)
         ]
