@@ -25,7 +25,10 @@ void pack(double* __restrict to, View A) {
     for (Index first = 0; first < A.cols; first += 8)
       for (Index i = 0; i < whole; i += Size)
         for (Index k = first; k < std::min(A.cols, first + 8); ++k)
-          for (int r = 0; r < Size; r += kWidth) Lanes::load(&A(i + r, k)).store(to + i * A.cols + k * Size + r);
+          for (int r = 0; r < Size; r += kWidth) {
+            prefetch(&A(i + r, std::min(k + 8, A.cols - 1)));  // columns are too short for the processor to foresee
+            Lanes::load(&A(i + r, k)).store(to + i * A.cols + k * Size + r);
+          }
   } else {
     for (Index i = 0; i < whole; i += kWidth) {
       double* strip = to + i / Size * Size * A.cols + i % Size;

@@ -19,9 +19,9 @@ from physkern.solvers.qr import SquareRoot
 SHELL = 2  # outermost modes by which an axis is judged; one alone may be idle by symmetry
 _RIDGE = 1e-15  # the basis is redundant on the domain, and this picks the smallest coefficients
 _ROWS_PER_FUNCTION = 1.2
-_MOST_CANDIDATES = 20  # per function
+_MOST_CANDIDATES = 8  # per function
 _ENRICHMENTS = 3
-_FINE_POINTS = 30_000
+_FINE_POINTS = 10_000
 
 
 @dataclass(frozen=True)
