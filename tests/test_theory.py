@@ -142,6 +142,12 @@ def test_equivalent_norms_have_the_same_order_of_effective_dimension(changes):
     assert np.log10(dimensions[1] / dimensions[0]) == pytest.approx(0.5, abs=0.03)
 
 
+def test_the_effective_dimension_survives_the_domain_norms_conditioning():
+    exact = pk.effective_dimension(pk.ClosedFormKernel(1, 0.01, 1, "domain"), "lebesgue")
+    kernel = line_kernel(lambda_sobolev=0.01, lambda_pde=1, modes=900, norm="domain")
+    assert pk.effective_dimension(kernel, "lebesgue") == pytest.approx(exact, rel=1e-3)
+
+
 def test_a_path_is_its_points():
     reference, weights = problem(2), np.geomspace(1e-7, 1e-2, 9)
     path = pk.effective_dimension_path(

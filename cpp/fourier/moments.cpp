@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <ranges>
 
 #include "fourier/sorter.hpp"
 #include "support/parallel.hpp"
@@ -202,8 +201,12 @@ Moments sorted_moments(const Rows& rows, const Axes& axes, const Plan& plan, con
     });
     const Index sorted = rows_before(cells * threads);
     const auto cut = [&](Index part) {
-      return *std::ranges::partition_point(std::views::iota(Index{0}, cells * threads),
-                                           [&](Index run) { return rows_before(run) < sorted * part / parts; });
+      Index low = 0;  // the first run with this part's share of the rows before it
+      for (Index high = cells * threads; low < high;) {
+        const Index middle = (low + high) / 2;
+        rows_before(middle) < sorted* part / parts ? low = middle + 1 : high = middle;
+      }
+      return low;
     };
     parallel_for(parts, threads, [&](Index part, int thread) {
       const Index first = cuts[part] = cut(part), end = cut(part + 1);

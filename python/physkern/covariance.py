@@ -11,7 +11,7 @@ from physkern._memory import require_memory, row_blocks
 from physkern._progress import progress
 from physkern.forms import Form
 from physkern.operators import Operator, multipliers
-from physkern.solvers.dense import Cholesky, factorise, trace_of_product
+from physkern.solvers.dense import Cholesky, factorise
 from physkern.stationary import Density
 
 _EXACT_FUNCTIONS = 4000
@@ -35,7 +35,7 @@ class Covariance:
 
     def effective_dimension(self) -> float:
         require_memory(4 * self._basis.size**2, "the effective dimension", "lower modes")
-        return trace_of_product(self._factor.inverse(), self._data.matrix())
+        return float(self._factor.whiten_both_sides(self._data.matrix()).trace())
 
 
 class SplitCovariance(Covariance):

@@ -17,7 +17,7 @@ from physkern.kernels.closed_form import ClosedFormKernel
 from physkern.kernels.fourier import PhysicsInformedKernel
 from physkern.kernels.measures import mass_form, point_measure, rod_density, sample_operator
 from physkern.kernels.space import NO_SHIFT
-from physkern.solvers.dense import Cholesky, factorise, trace_of_product
+from physkern.solvers.dense import Cholesky, factorise
 
 _EIGENVALUES_PAY_FROM = 8  # points on a path that one dense spectrum costs as much as
 
@@ -55,7 +55,7 @@ def smoother_trace(gram: np.ndarray, ridge: float) -> float:
     require_memory(3 * gram.size, f"the effective dimension of {len(gram):,} rows", "take a sample of them")
     shifted = gram.copy("F")
     shifted[np.diag_indices(len(gram))] += ridge
-    return trace_of_product(Cholesky(shifted, "raise the weights").inverse(), gram)
+    return float(Cholesky(shifted, "raise the weights").whiten_both_sides(gram.copy("F")).trace())
 
 
 def _has_few_points(kernel: PhysicsInformedKernel, measure: Any) -> bool:
@@ -73,7 +73,7 @@ def _trace(mass: Form, penalty: Form) -> float:
     if total.is_diagonal:
         return float((mass.diagonal() / total.diagonal()).sum())
     require_memory(3 * mass.basis.size**2, f"the effective dimension with {mass.basis.size:,} modes", "lower modes")
-    return trace_of_product(factorise(total).inverse(), mass.matrix())
+    return float(factorise(total).whiten_both_sides(mass.matrix()).trace())
 
 
 def _path_in_the_basis(kernel: PhysicsInformedKernel, lambdas: np.ndarray, mus: np.ndarray, measure: Any) -> np.ndarray:
@@ -93,6 +93,6 @@ def _path_in_the_basis(kernel: PhysicsInformedKernel, lambdas: np.ndarray, mus: 
         require_memory(4 * basis.size**2, f"the effective dimension with {basis.size:,} modes", "lower modes")
         middle = float(np.sqrt(lambdas[group].min() * lambdas[group].max()))
         factor = factorise(mass + middle * shape)
-        shares = scipy.linalg.eigvalsh(factor.whiten(factor.whiten(mass.matrix()).T), overwrite_a=True).clip(0, 1)
+        shares = scipy.linalg.eigvalsh(factor.whiten_both_sides(mass.matrix()), overwrite_a=True).clip(0, 1)
         out[group] = (shares / (shares + lambdas[group, None] / middle * (1 - shares))).sum(axis=1)
     return out

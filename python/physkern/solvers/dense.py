@@ -64,6 +64,10 @@ class Cholesky:
     def solve(self, columns: np.ndarray) -> np.ndarray:
         return self.colour(self.whiten(np.array(columns, dtype=float, order="F")))
 
+    def whiten_both_sides(self, symmetric: np.ndarray) -> np.ndarray:
+        """L⁻¹ B L⁻ᵀ. Its trace keeps digits that the trace of B against an ill-conditioned A⁻¹ loses."""
+        return self.whiten(self.whiten(symmetric).T)
+
     def log_determinant(self) -> float:
         return 2 * float(np.log(self._lower.diagonal()).sum())
 
