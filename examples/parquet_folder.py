@@ -20,7 +20,7 @@ def main(folder: Path) -> None:
         table = pd.DataFrame({"t": rng.uniform(day, day + 1, 200_000), "x": rng.uniform(0, 2, 200_000)})
         table.assign(kelvin=temperature(table) + rng.normal(0, 1, len(table))).to_parquet(folder / f"{day}.parquet")
 
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
         readings = dd.read_parquet(folder)
         dt, dx = pk.partials("t", "x")
         model = pk.PhysicsInformedRegressor(dt - 0.01 * dx**2).fit(readings[["t", "x"]], readings.kelvin)
