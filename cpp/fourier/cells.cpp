@@ -6,19 +6,6 @@
 
 namespace physkern {
 
-std::vector<MultiIndex> multi_indices(Index variables, Index degree) {
-  std::vector<MultiIndex> indices(1);
-  for (Index j = 0; j < variables; ++j) {
-    std::vector<MultiIndex> longer;
-    for (MultiIndex index : indices)
-      for (; total_degree(index) < degree; ++index[j]) longer.push_back(index);
-    indices = std::move(longer);
-  }
-  return indices;
-}
-
-int total_degree(const MultiIndex& index) { return std::accumulate(index.begin(), index.end(), 0); }
-
 CellGrid::CellGrid(const Axes& axes, std::vector<Index> steps_per_period) : steps(std::move(steps_per_period)) {
   for (std::size_t j = 0; j < axes.size(); ++j) {
     const double share = axes[j].wraps ? 1 : (axes[j].upper - axes[j].lower) / axes[j].period;

@@ -8,19 +8,6 @@
 
 namespace physkern {
 
-constexpr Index kMaxCellDimension = 3;
-
-// Multi-indices in this many variables with total degree below `degree`. They are stored in lexicographic order.
-constexpr Index term_count(Index variables, Index degree) {
-  Index count = 1;
-  for (Index j = 0; j < variables; ++j) count = count * (degree + j) / (j + 1);
-  return count;
-}
-
-using MultiIndex = std::array<int, kMaxCellDimension>;
-std::vector<MultiIndex> multi_indices(Index variables, Index degree);
-int total_degree(const MultiIndex& index);
-
 // Cells are stored in C order. A table of all of them may be too large, so a grid is a slab: a range of the first axis.
 struct CellGrid {
   std::vector<Index> steps;   // cells per period

@@ -82,20 +82,21 @@ Index half_box_size(const std::vector<Index>& modes) {
 struct Expansion::Stage {
   const AxisFactors& axis;
   Index outer, inner, first_cell, cells, term_stride;
-  std::vector<Index> starts;  // of the terms that extend each shorter multi-index
 
-  Index prefixes() const { return static_cast<Index>(starts.size()) - 1; }
+  Index prefixes() const { return static_cast<Index>(axis.starts.size()) - 1; }
   Index term_size() const { return outer * cells * inner * term_stride; }
   Index wave_size() const { return outer * axis.count * inner * prefixes(); }
 };
 
-Expansion::Expansion(const Axes& axes, const CellGrid& grid, const std::vector<Index>& modes, Index degree)
-    : degree_(degree) {
-  const Index row = round_up(degree, kWidth);
+Expansion::Expansion(const Axes& axes, const CellGrid& grid, const std::vector<Index>& modes, const Terms& terms)
+    : row_(round_up(terms.degrees(), kWidth)) {
   for (Index j = 0; j < grid.dimension(); ++j) {
     const Index lowest = j + 1 == grid.dimension() ? 0 : -modes[j], count = modes[j] - lowest + 1;
-    AxisFactors axis{lowest, count, LaneTransform(grid.steps[j]), std::vector<Complex>(count),
-                     std::vector<double>(count * row)};
+    AxisFactors axis{
+        lowest, count, LaneTransform(grid.steps[j]), std::vector<Complex>(count), std::vector<double>(count * row_),
+        {0}};
+    for (const Terms::Run& run : terms.runs(j)) axis.starts.push_back(axis.starts.back() + run.length);
+    const Index degree = terms.degrees(j);
     const double steps = static_cast<double>(grid.steps[j]);
     const double first_centre = (axes[j].origin() - axes[j].center) / axes[j].period + 0.5 / steps;  // in turns
     constexpr Index kTask = 1024;
@@ -103,7 +104,7 @@ Expansion::Expansion(const Axes& axes, const CellGrid& grid, const std::vector<I
       for (Index q = task * kTask; q < std::min(count, (task + 1) * kTask); ++q) {
         const double k = static_cast<double>(lowest + q), turns = k * first_centre;
         axis.phases[q] = std::polar(1.0, 2 * std::numbers::pi * (turns - std::rint(turns)));
-        bessel_row(std::numbers::pi * k / steps, degree, &axis.bessel[q * row]);
+        bessel_row(std::numbers::pi * k / steps, degree, &axis.bessel[q * row_]);
       }
     });
     factors_.push_back(std::move(axis));
@@ -111,12 +112,10 @@ Expansion::Expansion(const Axes& axes, const CellGrid& grid, const std::vector<I
 }
 
 Expansion::Stage Expansion::stage(const CellGrid& slab, Index axis, Index stride) const {
-  Stage stage{factors_[axis], 1, 1, axis == 0 ? slab.first : 0, slab.counts[axis], stride, {0}};
+  Stage stage{factors_[axis], 1, 1, axis == 0 ? slab.first : 0, slab.counts[axis], stride};
   for (Index j = 0; j < axis; ++j) stage.outer *= slab.counts[j];
   for (Index j = axis + 1; j < slab.dimension(); ++j) stage.inner *= factors_[j].count;
-  for (const MultiIndex& prefix : multi_indices(axis, degree_))
-    stage.starts.push_back(stage.starts.back() + degree_ - total_degree(prefix));
-  if (axis + 1 < slab.dimension()) stage.term_stride = stage.starts.back();
+  if (axis + 1 < slab.dimension()) stage.term_stride = stage.axis.starts.back();
   return stage;
 }
 
@@ -125,7 +124,8 @@ Expansion::Stage Expansion::stage(const CellGrid& slab, Index axis, Index stride
 template <class Visit>
 void Expansion::for_each_line(const Stage& stage, Visit visit) const {
   const Index lines = stage.outer * stage.inner, length = stage.axis.transform.length();
-  const int threads = threads_for(20. * static_cast<double>(lines * length * ceil_div(stage.starts.back(), kWidth)));
+  const int threads =
+      threads_for(20. * static_cast<double>(lines * length * ceil_div(stage.axis.starts.back(), kWidth)));
   const Index step = std::clamp<Index>(lines / (8 * threads), 1, 8);
   std::vector<Buffer<ComplexLanes>> scratch(threads);
   parallel_for(ceil_div(lines, step), threads, [&](Index task, int thread) {
@@ -135,8 +135,8 @@ void Expansion::for_each_line(const Stage& stage, Visit visit) const {
       const Index terms = (outer * stage.cells * stage.inner + inner) * stage.term_stride;
       const Index waves = (outer * stage.axis.count * stage.inner + inner) * stage.prefixes();
       for (Index p = 0; p < stage.prefixes(); ++p)
-        for (Index n = 0, end = stage.starts[p + 1] - stage.starts[p]; n < end; n += kWidth)
-          visit(terms + stage.starts[p] + n, waves + p, n, end, scratch[thread].data());
+        for (Index n = 0, end = stage.axis.starts[p + 1] - stage.axis.starts[p]; n < end; n += kWidth)
+          visit(terms + stage.axis.starts[p] + n, waves + p, n, end, scratch[thread].data());
     }
   });
 }
@@ -144,7 +144,7 @@ void Expansion::for_each_line(const Stage& stage, Visit visit) const {
 template <class T>
 void Expansion::contract(const Stage& stage, const T* terms, Complex* waves) const {
   const AxisFactors& axis = stage.axis;
-  const Index length = axis.transform.length(), row = round_up(degree_, kWidth);
+  const Index length = axis.transform.length();
   const Index cell_step = stage.inner * stage.term_stride, wave_step = stage.inner * stage.prefixes();
   for_each_line(stage, [&](Index term, Index wave, Index n, Index end, ComplexLanes* line) {
     const ComplexLanes rotation = powers_of_i(n, end);
@@ -156,7 +156,7 @@ void Expansion::contract(const Stage& stage, const T* terms, Complex* waves) con
     Cyclic k(axis.lowest, length);
     for (Index q = 0; q < axis.count; ++q) {
       const ComplexLanes product =
-          mul_add(Lanes::load(&axis.bessel[q * row + n]), spectrum[k.next()], ComplexLanes::zero());
+          mul_add(Lanes::load(&axis.bessel[q * row_ + n]), spectrum[k.next()], ComplexLanes::zero());
       waves[wave + q * wave_step] += times(axis.phases[q], product.sum());
     }
   });
@@ -165,7 +165,7 @@ void Expansion::contract(const Stage& stage, const T* terms, Complex* waves) con
 template <class T>
 void Expansion::spread(const Stage& stage, const Complex* waves, T* terms) const {
   const AxisFactors& axis = stage.axis;
-  const Index length = axis.transform.length(), row = round_up(degree_, kWidth);
+  const Index length = axis.transform.length();
   const Index cell_step = stage.inner * stage.term_stride, wave_step = stage.inner * stage.prefixes();
   for_each_line(stage, [&](Index term, Index wave, Index n, Index end, ComplexLanes* line) {
     std::fill_n(line, length, ComplexLanes::zero());
@@ -173,7 +173,7 @@ void Expansion::spread(const Stage& stage, const Complex* waves, T* terms) const
     for (Index q = 0; q < axis.count; ++q) {
       ComplexLanes& slot = line[k.next()];
       const ComplexLanes value = ComplexLanes::all(times(axis.phases[q], waves[wave + q * wave_step]));
-      slot = mul_add(Lanes::load(&axis.bessel[q * row + n]), value, slot);
+      slot = mul_add(Lanes::load(&axis.bessel[q * row_ + n]), value, slot);
     }
     const ComplexLanes* cells = axis.transform(line, line + length) + stage.first_cell;
     const ComplexLanes rotation = powers_of_i(n, end);

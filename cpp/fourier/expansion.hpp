@@ -5,6 +5,7 @@
 
 #include "fourier/cells.hpp"
 #include "fourier/fft.hpp"
+#include "fourier/terms.hpp"
 
 namespace physkern {
 
@@ -13,7 +14,7 @@ Index half_box_size(const std::vector<Index>& modes);
 
 class Expansion {
  public:
-  Expansion(const Axes& axes, const CellGrid& grid, const std::vector<Index>& modes, Index degree);
+  Expansion(const Axes& axes, const CellGrid& grid, const std::vector<Index>& modes, const Terms& terms);
 
   // Adds the Fourier sums of a slab to a half box. The Chebyshev moments of cell c start at moments + c stride.
   // Up to kWidth values past the last moment are read and ignored.
@@ -28,6 +29,7 @@ class Expansion {
     LaneTransform transform;
     std::vector<Complex> phases;
     std::vector<double> bessel;  // e_n J_n, a padded row per frequency
+    std::vector<Index> starts;   // of the terms that extend each multi-index of the earlier axes
   };
   struct Stage;
 
@@ -39,7 +41,7 @@ class Expansion {
   template <class T>
   void spread(const Stage& stage, const Complex* waves, T* terms) const;
 
-  Index degree_;
+  Index row_;  // of `bessel`
   std::vector<AxisFactors> factors_;
 };
 

@@ -9,9 +9,10 @@
 namespace physkern {
 namespace {
 
-constexpr int kGroup = std::max(4, kWidth);  // prefixes in a register tile
-constexpr Index kStaged = 128;               // rows of one cell that are taken at once
-constexpr Index kRow = kStaged + 8;          // staged arrays are this far apart, off each other's cache sets
+// A register tile, which with its operands fills the 16 or 32 vector registers.
+constexpr int kGroup = 4, kLongest = kWidth == 8 ? 6 : 3;
+constexpr Index kStaged = 192;       // the most rows of one cell that are taken at once
+constexpr Index kRow = kStaged + 8;  // staged arrays are this far apart, off each other's cache sets
 
 // A moment is the dot product, over rows, of a prefix (a channel times the polynomials of all axes but the last) with
 // a polynomial of the last axis. Prefixes are grouped by how many of those they meet, so that tiles waste little.
@@ -24,21 +25,27 @@ struct Layout {
   std::vector<Prefix> prefixes;
   std::vector<Index> slots;  // where the tiles keep each moment
   Index stride = 0;
+  std::vector<Index> first_degrees;  // of each channel, on the first axis
+  Index degrees = 0;                 // on any axis
 
-  Layout(Index d, const std::vector<Index>& degrees) {
+  Layout(Index d, const std::vector<Terms>& terms, Index targets) {
     Index size = 0;
-    for (Index c = 0; c < static_cast<Index>(degrees.size()); ++c)
-      for (const MultiIndex& index : multi_indices(d - 1, degrees[c])) {
-        prefixes.push_back({c, index, degrees[c] - total_degree(index), size});
-        size += prefixes.back().length;
+    for (Index c = 0; c <= targets; ++c) {
+      const Terms& own = terms[c > 0];
+      first_degrees.push_back(own.degrees(0));
+      degrees = std::max(degrees, own.degrees());
+      for (const Terms::Run& run : own.runs(d - 1)) {
+        prefixes.push_back({c, run.prefix, run.length, size});
+        size += run.length;
       }
+    }
     std::ranges::stable_sort(prefixes, std::greater<>(), &Prefix::length);
     prefixes.resize(round_up(static_cast<Index>(prefixes.size()), kGroup), Prefix{});
     slots.resize(size);
     for (std::size_t g = 0; g < prefixes.size(); g += kGroup) {
       for (int r = 0; r < kGroup; ++r)
         for (Index n = 0; n < prefixes[g + r].length; ++n) slots[prefixes[g + r].start + n] = stride + n * kGroup + r;
-      stride += prefixes[g].length * kGroup;
+      stride += round_up(prefixes[g].length * kGroup, kWidth);
     }
   }
 };
@@ -72,34 +79,33 @@ struct Group {
 template <int N, bool Multiply>
 void add_tile(Group& prefixes, const double* right, Index count, double* out) {
   const Group group = prefixes;
-  Lanes sums[N][kGroup];
-  for (int n = 0; n < N; ++n)
-    for (int r = 0; r < kGroup; ++r) sums[n][r] = Lanes::zero();
+  Lanes sums[round_up(N * kGroup, kWidth)];
+  for (Lanes& sum : sums) sum = Lanes::zero();
   for (Index i = 0; i < count; i += kWidth) {
     Lanes last[N];
     for (int n = 0; n < N; ++n) last[n] = Lanes::load(right + n * kRow + i);
     for (int r = 0; r < kGroup; ++r) {
       Lanes prefix = Lanes::load(group.first[r] + i);
       if constexpr (Multiply) (prefix = prefix * Lanes::load(group.middle[r] + i)).store(group.products + r * kRow + i);
-      for (int n = 0; n < N; ++n) sums[n][r] = mul_add(prefix, last[n], sums[n][r]);
+      for (int n = 0; n < N; ++n) sums[n * kGroup + r] = mul_add(prefix, last[n], sums[n * kGroup + r]);
     }
   }
-  for (int n = 0; n < N; ++n)
-    for (int r = 0; r < kGroup; r += kWidth) sum_each(&sums[n][r]).add_to(out + n * kGroup + r);
+  for (int at = 0; at < N * kGroup; at += kWidth) sum_each(sums + at).add_to(out + at);
   if constexpr (Multiply)
     for (int r = 0; r < kGroup; ++r) prefixes.first[r] = group.products + r * kRow;
 }
 
 template <bool Multiply>
-constexpr std::array kTiles{add_tile<1, Multiply>, add_tile<2, Multiply>, add_tile<3, Multiply>};
+constexpr auto kTiles = []<int... N>(std::integer_sequence<int, N...>) {
+  return std::array{add_tile<N + 1, Multiply>...};
+}(std::make_integer_sequence<int, kLongest>{});
 
 // One thread's staging area for the rows of a cell.
 class CellAccumulator {
  public:
-  CellAccumulator(const Rows& rows, const Layout& layout, const std::vector<Index>& degrees)
-      : layout_(layout), degrees_(degrees), d_(rows.dimension()), weighted_(rows.weight.has_value()) {
+  CellAccumulator(const Rows& rows, const Layout& layout)
+      : layout_(layout), d_(rows.dimension()), degree_(layout.degrees), weighted_(rows.weight.has_value()) {
     const Index channels = 1 + rows.targets();
-    degree_ = std::ranges::max(degrees);
     const Index size = (d_ + channels + (2 + channels) * degree_ + kGroup) * kRow;
     storage_ = Buffer<double>(size);
     std::fill_n(storage_.data(), size, 0.0);
@@ -111,10 +117,10 @@ class CellAccumulator {
     std::fill_n(middle_, kRow, 1.0);
   }
 
-  void add(const SortedSlice& slice, Index first, Index end, double* moments) {
-    while (first < end) {
+  void add(const SortedSlice& slice, Index cell, double* moments) {
+    for (Index first = 0, end = slice.rows_in(cell); first < end;) {
       const Index count = std::min(end - first, kStaged - staged_);
-      slice.unpack(first, count, storage_.data() + staged_, kRow);
+      slice.unpack(cell, first, count, storage_.data() + staged_, kRow);
       first += count;
       if ((staged_ += count) == kStaged) flush(moments);
     }
@@ -124,7 +130,7 @@ class CellAccumulator {
     if (staged_ == 0) return;
     const Index count = round_up(staged_, kWidth);
     const double* fields = storage_.data();
-    for (Index c = 0; c < static_cast<Index>(degrees_.size()); ++c) {
+    for (Index c = 0; c < std::ssize(layout_.first_degrees); ++c) {
       double* channel = first_ + c * degree_ * kRow;
       if (c == 0 && !weighted_) {
         std::fill_n(channel, staged_, 1.0);
@@ -132,7 +138,7 @@ class CellAccumulator {
         std::copy_n(fields + (d_ + c - !weighted_) * kRow, staged_, channel);
       }
       std::fill(channel + staged_, channel + count, 0.0);
-      if (d_ > 1) chebyshev_rows(fields, count, degrees_[c], channel);
+      if (d_ > 1) chebyshev_rows(fields, count, layout_.first_degrees[c], channel);
     }
     if (d_ > 2) chebyshev_rows(fields + kRow, count, degree_, middle_);
     chebyshev_rows(fields + (d_ - 1) * kRow, count, degree_, last_);
@@ -146,11 +152,12 @@ class CellAccumulator {
       }
       const Index length = layout_.prefixes[g].length;
       for (Index n = 0; n < length;) {
-        const Index size = length - n == 4 ? 2 : std::min<Index>(3, length - n);  // a tile of one waits on latency
-        prefetch(moments + size * kGroup);
+        // A tile of one would wait on latency.
+        const Index size = length - n == kLongest + 1 ? 2 * kLongest / 3 : std::min<Index>(kLongest, length - n);
+        for (int ahead = 0; ahead < kLongest * kGroup; ahead += 8) prefetch(moments + size * kGroup + ahead);
         (d_ > 2 && n == 0 ? kTiles<true> : kTiles<false>)[size - 1](group, last_ + n* kRow, count, moments);
         n += size;
-        moments += size * kGroup;
+        moments += round_up(size * kGroup, kWidth);
       }
     }
     staged_ = 0;
@@ -158,7 +165,6 @@ class CellAccumulator {
 
  private:
   const Layout& layout_;
-  const std::vector<Index>& degrees_;
   Index d_, degree_, staged_ = 0;
   bool weighted_;
   Buffer<double> storage_;  // starts with the staged fields
@@ -168,9 +174,7 @@ class CellAccumulator {
 // Threads sort a slice of each batch, then share out the sorted runs by their length. So there is one table however
 // many threads there are, and clustered rows balance as well as uniform ones.
 Moments sorted_moments(const Rows& rows, const Axes& axes, const Plan& plan, const CellGrid& slab) {
-  std::vector<Index> degrees(1 + rows.targets(), plan.degrees[1]);
-  degrees[0] = plan.degrees[0];
-  const Layout layout(rows.dimension(), degrees);
+  const Layout layout(rows.dimension(), plan.terms, rows.targets());
   const Index cells = slab.size(), stride = layout.stride;
   Moments moments{Buffer<double>(cells * stride + kWidth), stride, Totals(rows.targets())};
   double* const table = moments.table.data();
@@ -182,13 +186,13 @@ Moments sorted_moments(const Rows& rows, const Axes& axes, const Plan& plan, con
   std::vector<SortedSlice> slices;
   std::vector<CellAccumulator> accumulators;
   for (int t = 0; t < threads; ++t) {
-    slices.emplace_back(rows, axes, SortedSlice::Payload::weighted_values, slice_size);
-    accumulators.emplace_back(rows, layout, degrees);
+    slices.emplace_back(rows, axes, SortedSlice::Payload::weighted_values, slab, slice_size);
+    accumulators.emplace_back(rows, layout);
   }
   // Run (cell threads + s) is slice s's rows in that cell.
   const auto rows_before = [&](Index run) {
     Index count = 0;
-    for (Index s = 0; s < threads; ++s) count += slices[s].begin(run / threads + (s < run % threads));
+    for (Index s = 0; s < threads; ++s) count += slices[s].rows_before(run / threads + (s < run % threads));
     return count;
   };
   // A part may start inside a cell that the one before it also adds to, so its first cell goes here.
@@ -197,7 +201,7 @@ Moments sorted_moments(const Rows& rows, const Axes& axes, const Plan& plan, con
 
   for (Index batch = 0; batch < rows.count; batch += slice_size * threads) {
     parallel_for(threads, threads, [&](Index s, int) {
-      slices[s].sort(slab, batch + s * slice_size, std::min(rows.count, batch + (s + 1) * slice_size));
+      slices[s].sort(batch + s * slice_size, std::min(rows.count, batch + (s + 1) * slice_size));
     });
     const Index sorted = rows_before(cells * threads);
     const auto cut = [&](Index part) {
@@ -215,7 +219,7 @@ Moments sorted_moments(const Rows& rows, const Axes& axes, const Plan& plan, con
         double* out = cell == first / threads ? &spills(0, part) : table + cell * stride;
         for (Index s = std::max<Index>(0, first - cell * threads); s < std::min<Index>(threads, end - cell * threads);
              ++s)
-          accumulators[thread].add(slices[s], slices[s].begin(cell), slices[s].begin(cell + 1), out);
+          accumulators[thread].add(slices[s], cell, out);
         accumulators[thread].flush(out);
       }
     });
@@ -266,7 +270,7 @@ void scatter_block(const std::int32_t* cells, const double* u, const double* wei
 }
 
 Moments line_moments(const Rows& rows, const Axes& axes, const Plan& plan) {
-  const Index degree = plan.degrees[0], stride = degree * (1 + rows.targets()), size = plan.grid.size() * stride;
+  const Index degree = plan.terms[0].size(), stride = degree * (1 + rows.targets()), size = plan.grid.size() * stride;
   Moments moments{Buffer<double>(size), stride, Totals(rows.targets())};
   std::fill_n(moments.table.data(), size, 0.0);
   BlockReader reader(rows, axes);

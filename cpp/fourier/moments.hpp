@@ -13,7 +13,7 @@ struct Moments {
   Totals totals;
 };
 
-// The plan's first degree is for the weights and its second for the values.
+// The plan's first terms are for the weights and its second for the values.
 Moments cell_moments(const Rows& rows, const Axes& axes, const Plan& plan, const CellGrid& slab);
 
 }  // namespace physkern

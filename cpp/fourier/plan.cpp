@@ -9,24 +9,24 @@
 namespace physkern {
 namespace {
 
-// Costs in cycles, fitted to profiles of the asv suite on an AMD Zen 3. The optimum is flat, so they need not be exact.
-constexpr double kDirectProduct = 3.6 / kWidth;      // per row, frequency and channel
-constexpr double kLocate = 3;                        // per row, axis and slab
-constexpr double kSort = 10;                         // per row
-constexpr double kShare = 20;                        // per row, when sorted rows cross between cores
-constexpr double kSumsTerm = 0.75 / kWidth;          // per row and polynomial term
-constexpr double kEvaluationTerm = 0.8 / kWidth;     // per row and polynomial term
-constexpr double kLineTerm = 1.6 / kWidth;           // per row and term, without sorting
-constexpr double kVisitTerm = 2;                     // per term, each time that a cell is taken up
-constexpr double kVisit = 150;                       // per visit
-constexpr double kTransformTerm = 8 + 64. / kWidth;  // per cell and term
+// Costs in cycles, fitted to timings over many grids on an AMD Zen 5. The optimum is flat, so they need not be exact.
+constexpr double kDirectProduct = 3.6 / kWidth;       // per row, frequency and channel
+constexpr double kLocate = 4;                         // per row, axis and slab
+constexpr double kSort = 8;                           // per row
+constexpr double kShare = 12;                         // per row, when sorted rows cross between cores
+constexpr double kSumsTerm = 0.55 / kWidth;           // per row and polynomial term
+constexpr double kEvaluationTerm = 0.45 / kWidth;     // per row and polynomial term
+constexpr double kLineTerm = 1.6 / kWidth;            // per row and term, without sorting
+constexpr double kVisitTerm = 2 + 16. / kWidth;       // per term, each time that a cell is taken up
+constexpr double kVisit = 900;                        // per visit, with the cache misses that more cells bring
+constexpr double kTransformTerm = 12 + 40. / kWidth;  // per cell and term
 constexpr double kSetUp = 4e4;
 
 constexpr double kLineTableBytes = 256 << 10;  // each thread has one, which should stay in its second-level cache
 constexpr double kTableBytes = 48 << 20;       // larger tables are cut into slabs
 constexpr double kSliceBytes = 8 << 20;        // of rows that one thread sorts at a time
 constexpr double kPrivateBytes = 48 << 20;     // over all threads; beyond it they share one table
-constexpr double kRowsPerVisit = 128;
+constexpr double kRowsPerVisit = 192;
 constexpr double kLargestPhase = 3.2;  // across half a cell; beyond it, monomials lose over a digit per axis
 
 // The least 2^a, 3 2^a or 5 2^a that is at least n.
@@ -39,17 +39,19 @@ Index transform_length(double n) {
   return best;
 }
 
-// exp(i a u) = sum_n e_n i^n J_n(a) T_n(u), with e_n <= 2 and |J_n(a)| <= (a / 2)^n / n!. So in d variables the terms
-// of total degree p are bounded by 2^d (sum_j a_j / 2)^p / p!, and they fall faster than geometrically.
-Index degree_for(const Band& band, const std::vector<Index>& steps) {
-  double half_phase = 0, bound = 1;
-  for (std::size_t j = 0; j < steps.size(); ++j) {
-    half_phase += std::numbers::pi * static_cast<double>(band.modes[j]) / static_cast<double>(2 * steps[j]);
-    bound *= 2;
-  }
-  Index degree = 0;
-  while (bound > band.tolerance) bound *= half_phase / static_cast<double>(++degree);
-  return degree;
+// Of the band's highest wave, across half a cell.
+std::vector<double> phases_of(const Band& band, const std::vector<Index>& steps) {
+  std::vector<double> phases;
+  for (std::size_t j = 0; j < steps.size(); ++j)
+    phases.push_back(std::numbers::pi * static_cast<double>(band.modes[j]) / static_cast<double>(steps[j]));
+  return phases;
+}
+
+// On a line, all bands have the same whole vectors of terms.
+Index line_terms(const std::vector<Band>& bands, const std::vector<Index>& steps) {
+  double most = 0;
+  for (const Band& band : bands) most = std::max(most, Terms::estimate_size(phases_of(band, steps), band.tolerance));
+  return round_up(static_cast<Index>(most), kWidth);
 }
 
 }  // namespace
@@ -68,17 +70,17 @@ std::optional<Plan> plan_pass(Pass pass, Index rows, const Axes& axes, const std
   const double record_bytes = 8 * (static_cast<double>(d) + (pass == Pass::sums ? channels : 1));
 
   for (double phase = kLargestPhase; phase > 0.02; phase /= 1.12) {
-    std::vector<Index> steps(d, 1), degrees;
+    std::vector<Index> steps(d, 1);
     for (const Band& band : bands)
       for (Index j = 0; j < d; ++j)
         steps[j] = std::max(steps[j], transform_length(std::numbers::pi * static_cast<double>(band.modes[j]) / phase));
     const CellGrid grid(axes, steps);
     const double cells = static_cast<double>(grid.size()), layers = static_cast<double>(grid.layers);
     double terms = 0;
-    for (const Band& band : bands) degrees.push_back(degree_for(band, steps));
-    if (d == 1) std::ranges::fill(degrees, round_up(std::ranges::max(degrees), kWidth));  // whole vectors of terms
-    for (std::size_t b = 0; b < bands.size(); ++b)
-      terms += static_cast<double>(bands[b].count * term_count(d, degrees[b]));
+    for (const Band& band : bands)
+      terms +=
+          static_cast<double>(band.count) * (d == 1 ? static_cast<double>(line_terms(bands, steps))
+                                                    : Terms::estimate_size(phases_of(band, steps), band.tolerance));
 
     // Thin slabs would repeat the transform along the first axis many times, so a large output earns a larger table.
     const double table_bytes = std::max(kTableBytes, 256 * static_cast<double>(direct_products));
@@ -109,10 +111,17 @@ std::optional<Plan> plan_pass(Pass pass, Index rows, const Axes& axes, const std
     }
     if (cycles < least) {
       least = cycles;
-      best = Plan{grid, degrees, static_cast<Index>(std::ceil(layers / slabs)), static_cast<Index>(std::ceil(batch)),
+      best = Plan{grid,
+                  {},
+                  static_cast<Index>(std::ceil(layers / slabs)),
+                  static_cast<Index>(std::ceil(batch)),
                   static_cast<Index>(tables)};
     }
   }
+  if (best)
+    for (const Band& band : bands)
+      best->terms.push_back(d == 1 ? Terms(line_terms(bands, best->grid.steps))
+                                   : Terms(phases_of(band, best->grid.steps), band.tolerance));
   return best;
 }
 

@@ -1,7 +1,8 @@
-// Chooses the route, the cells and the degrees for a pass. Every tuning constant of that choice is in plan.cpp.
+// Chooses the route, the cells and the terms for a pass. Every tuning constant of that choice is in plan.cpp.
 #pragma once
 
 #include "fourier/cells.hpp"
+#include "fourier/terms.hpp"
 
 namespace physkern {
 
@@ -14,9 +15,9 @@ struct Band {
 
 struct Plan {
   CellGrid grid;
-  std::vector<Index> degrees;  // per band
-  Index thickness;             // of a slab
-  Index batch;                 // rows sorted by cell at a time; 0 on a line so short that rows need no sorting
+  std::vector<Terms> terms;  // per band
+  Index thickness;           // of a slab
+  Index batch;               // rows sorted by cell at a time; 0 on a line so short that rows need no sorting
   Index tables;  // of moments: one for all threads, or while those are small, one for each share of the rows
 };
 

@@ -28,6 +28,7 @@ void convert(const char* from, Index stride, Index count, double* to) {
   constexpr Index size = sizeof(T);
   if (stride == size) return convert_strided<T>(from, std::integral_constant<Index, size>{}, count, to);
   if (stride == 2 * size) return convert_strided<T>(from, std::integral_constant<Index, 2 * size>{}, count, to);
+  if (stride == 3 * size) return convert_strided<T>(from, std::integral_constant<Index, 3 * size>{}, count, to);
   convert_strided<T>(from, stride, count, to);
 }
 

@@ -48,22 +48,22 @@ void complete(const HalfBoxes& halves, const std::vector<Index>& modes, Complex*
 
 Totals fourier_sums(const Rows& rows, const Axes& axes, const std::vector<Index>& weight_modes,
                     const std::vector<Index>& value_modes, double tolerance, Complex* weights, Complex* values) {
-  const Index d = rows.dimension(), targets = rows.targets();
+  const Index targets = rows.targets();
   HalfBoxes weight_half = HalfBoxes::Zero(half_box_size(weight_modes), 1);
   HalfBoxes value_half = HalfBoxes::Zero(half_box_size(value_modes), targets);
   const std::vector<Band> bands{{weight_modes, 1, tolerance}, {value_modes, targets, std::max(tolerance / 100, 1e-16)}};
   Totals totals(targets);
 
   if (const auto plan = plan_pass(Pass::sums, rows.count, axes, bands, weight_half.size() + value_half.size())) {
-    const Expansion of_weights(axes, plan->grid, weight_modes, plan->degrees[0]);
-    const Expansion of_values(axes, plan->grid, value_modes, plan->degrees[1]);
+    const Expansion of_weights(axes, plan->grid, weight_modes, plan->terms[0]);
+    const Expansion of_values(axes, plan->grid, value_modes, plan->terms[1]);
     for (Index first = 0; first < plan->grid.layers; first += plan->thickness) {
       const CellGrid slab = plan->grid.slab(first, plan->thickness);
       const Moments moments = cell_moments(rows, axes, *plan, slab);
       const double* channel = moments.table.data();
       of_weights.add_sums(slab, channel, moments.stride, weight_half.data());
-      channel += term_count(d, plan->degrees[0]);
-      for (Index t = 0; t < targets; ++t, channel += term_count(d, plan->degrees[1]))
+      channel += plan->terms[0].size();
+      for (Index t = 0; t < targets; ++t, channel += plan->terms[1].size())
         of_values.add_sums(slab, channel, moments.stride, &value_half(0, t));
       totals = moments.totals;
     }

@@ -37,20 +37,43 @@ struct Lanes {
 
 constexpr int kWidth = Lanes::width;
 
-// Transposes the kWidth x kWidth matrix held in square[0..kWidth).
-EIGEN_ALWAYS_INLINE void transpose(Lanes* square) {
-  Eigen::internal::PacketBlock<Lanes::Packet, kWidth> block;
-  for (int i = 0; i < kWidth; ++i) block.packet[i] = square[i].packet;
-  Eigen::internal::ptranspose(block);
-  for (int i = 0; i < kWidth; ++i) square[i].packet = block.packet[i];
+// Cuts both vectors into blocks of S lanes, and swaps a's odd blocks with b's even ones.
+template <int S, int... I>
+EIGEN_ALWAYS_INLINE void exchange_blocks(Lanes& a, Lanes& b, std::integer_sequence<int, I...>) {
+#if EIGEN_HAS_BUILTIN(__builtin_shufflevector)
+  const Lanes even{__builtin_shufflevector(a.packet, b.packet, (I & S ? kWidth + I - S : I)...)};
+  b = {__builtin_shufflevector(a.packet, b.packet, (I & S ? kWidth + I : I + S)...)};
+  a = even;
+#else
+  double first[kWidth], second[kWidth];
+  a.store(first);
+  b.store(second);
+  ((I & S ? std::swap(first[I], second[I ^ S]) : void()), ...);
+  a = Lanes::load(first);
+  b = Lanes::load(second);
+#endif
 }
 
-// Lane i of the result is vectors[i].sum(). Overwrites the vectors.
-EIGEN_ALWAYS_INLINE Lanes sum_each(Lanes* vectors) {
-  transpose(vectors);
-  for (int half = kWidth / 2; half > 0; half /= 2)
-    for (int i = 0; i < half; ++i) vectors[i] = vectors[i] + vectors[i + half];
-  return vectors[0];
+// Transposes the kWidth x kWidth matrix held in square[0..kWidth).
+template <int S = 1>
+EIGEN_ALWAYS_INLINE void transpose(Lanes* square) {
+  if constexpr (S < kWidth) {
+    for (int i = 0; i < kWidth; ++i)
+      if (!(i & S)) exchange_blocks<S>(square[i], square[i + S], std::make_integer_sequence<int, kWidth>{});
+    transpose<2 * S>(square);
+  }
+}
+
+// Lane i of the result is vectors[i].sum(). On the way, the lanes i, i + N, ... add up to that.
+template <int N = kWidth>
+EIGEN_ALWAYS_INLINE Lanes sum_each(const Lanes* vectors) {
+  if constexpr (N == 1) {
+    return vectors[0];
+  } else {
+    Lanes a = sum_each<N / 2>(vectors), b = sum_each<N / 2>(vectors + N / 2);
+    exchange_blocks<N / 2>(a, b, std::make_integer_sequence<int, kWidth>{});
+    return a + b;
+  }
 }
 
 struct ComplexLanes {
