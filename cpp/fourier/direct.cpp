@@ -21,10 +21,13 @@ struct Digits {
   struct Place {
     Index axis, value, largest, zero;  // `zero` is where digit 0 sits in the table of powers
   };
+  struct Run {
+    Index first, shared;  // its first frequency, and the leading places which that has in common with the one before
+  };
   std::vector<Place> places;
   Index table_size = 0;
   std::vector<int> entries;  // frequency x place: positions in the table
-  std::vector<int> shared;   // leading places that a frequency has in common with the one before
+  std::vector<Run> runs;     // and one that starts at the end
 
   explicit Digits(const Frequencies& k) {
     for (Index j = 0; j < k.cols(); ++j) {
@@ -39,15 +42,16 @@ struct Digits {
     }
     const int depth = static_cast<int>(places.size());
     entries.resize(k.rows() * depth);
-    shared.resize(k.rows());
     for (Index f = 0; f < k.rows(); ++f) {
       int* own = &entries[f * depth];
       for (int p = 0; p < depth; ++p) {
         const Index whole = k(f, places[p].axis);
         own[p] = static_cast<int>(places[p].zero + (places[p].value == 1 ? whole : whole / places[p].value) % kBase);
       }
-      if (f > 0) shared[f] = static_cast<int>(std::mismatch(own, own + depth - 1, own - depth).first - own);
+      const Index shared = f == 0 ? 0 : std::mismatch(own, own + depth - 1, own - depth).first - own;
+      if (f == 0 || shared < depth - 1) runs.push_back({f, shared});
     }
+    runs.push_back({k.rows(), 0});
   }
 };
 
@@ -55,36 +59,36 @@ struct Digits {
 class Waves {
  public:
   Waves(const Digits& digits, const Rows& rows, const Axes& axes)
-      : reader(rows, axes),
+      : reader_(rows, axes),
         digits_(digits),
         axes_(axes),
+        leaf_(std::ssize(digits.places) - 1),
         turns_(rows.dimension() * kBlock),
         powers_(digits.table_size),
-        products_(static_cast<Index>(digits.places.size())) {
+        products_(leaf_ + 1) {
     products_[0].fill(ComplexLanes::all(1));
   }
 
   void seek(Index start, Index count) {
-    reader.seek(start, count);
-    for (std::size_t j = 0; j < axes_.size(); ++j) reader.positions(j, 1, &turns_[j * kBlock]);
+    reader_.seek(start, count);
+    for (std::size_t j = 0; j < axes_.size(); ++j) reader_.positions(j, 1, &turns_[j * kBlock]);
   }
 
-  // Calls visit(k, e_k) for k in [first, last), on the strip that starts at `row` of the block.
+  // On the strip that starts at `row` of the block, calls visit(first, last, common) for each run of frequencies that
+  // differ only in their last digit. There, e_k = common * last_factor(k).
   template <class Visit>
-  void for_each(Index row, Index first, Index last, Visit visit) {
+  void for_each_run(Index row, Visit visit) {
     tabulate(row);
-    const Index leaf = static_cast<Index>(digits_.places.size()) - 1;
-    for (Index k = first; k < last; ++k) {
-      const int* entry = &digits_.entries[k * (leaf + 1)];
-      for (Index p = k == first ? 0 : digits_.shared[k]; p < leaf; ++p)
+    for (std::size_t r = 0; r + 1 < digits_.runs.size(); ++r) {
+      const auto [first, shared] = digits_.runs[r];
+      const int* entry = &digits_.entries[first * (leaf_ + 1)];
+      for (Index p = shared; p < leaf_; ++p)
         for (int v = 0; v < kVectors; ++v) products_[p + 1][v] = products_[p][v] * powers_[entry[p]][v];
-      Strip wave;
-      for (int v = 0; v < kVectors; ++v) wave[v] = products_[leaf][v] * powers_[entry[leaf]][v];
-      visit(k, wave);
+      visit(first, digits_.runs[r + 1].first, products_[leaf_]);
     }
   }
 
-  BlockReader reader;
+  const Strip& last_factor(Index k) const { return powers_[digits_.entries[k * (leaf_ + 1) + leaf_]]; }
 
  private:
   void tabulate(Index row) {
@@ -105,8 +109,10 @@ class Waves {
     }
   }
 
+  BlockReader reader_;
   const Digits& digits_;
   const Axes& axes_;
+  Index leaf_;
   Buffer<double> turns_;
   Buffer<Strip> powers_, products_;
 };
@@ -132,59 +138,29 @@ void for_each_strip(const Rows& rows, const Axes& axes, const Frequencies& frequ
 
 }  // namespace
 
-Totals direct_sums(const Rows& rows, const Axes& axes, const Frequencies& frequencies, Complex* out) {
-  const Digits digits(frequencies);
-  const Index size = frequencies.rows(), channels = 1 + rows.targets();
-  const int threads = threads_for(static_cast<double>(rows.count * size * channels));
-  // Threads split the frequencies while those last, and only then the rows, so that private sums stay small.
-  const Index bands = ceil_div(size, 1024), band = ceil_div(size, bands);
-  const Index parts = std::clamp<Index>(ceil_div(2 * threads, bands), 1, ceil_div(rows.count, 2 * kStrip));
-  const Index step = round_up(std::min(ceil_div(rows.count, parts), ceil_div(1 << 15, channels)), kStrip);
-  Eigen::ArrayXXcd sums = Eigen::ArrayXXcd::Zero(size * channels, parts);
-  std::vector<Totals> totals(parts * bands, Totals(rows.targets()));
-  for (Index round = 0; round < rows.count; round += parts * step)
-    parallel_for(parts * bands, threads, [&](Index task, int) {
-      const Index part = task % parts, first = task / parts * band, last = std::min(size, first + band);
-      const Index end = std::min(rows.count, round + (part + 1) * step);
-      Waves waves(digits, rows, axes);
-      Buffer<double> values(channels * kBlock);
-      std::vector<ComplexLanes> running((last - first) * channels, ComplexLanes::zero());
-      for (Index start = round + part * step; start < end; start += kBlock) {
-        const Index count = std::min(kBlock, end - start);
-        waves.seek(start, count);
-        std::copy_n(waves.reader.weights(), kBlock, values.data());
-        waves.reader.weighted_values(&values[kBlock], totals[task]);
-        for (Index row = 0; row < count; row += kStrip)
-          waves.for_each(row, first, last, [&](Index k, const Strip& wave) {
-            for (Index c = 0; c < channels; ++c) {
-              ComplexLanes sum = running[(k - first) * channels + c];
-              for (int v = 0; v < kVectors; ++v)
-                sum = mul_add(Lanes::load(&values[c * kBlock + row + v * kWidth]), wave[v], sum);
-              running[(k - first) * channels + c] = sum;
-            }
-          });
-      }
-      for (std::size_t i = 0; i < running.size(); ++i) sums(first * channels + i, part) += running[i].sum();
-    });
-  Eigen::ArrayXcd::Map(out, size * channels) = sums.rowwise().sum();
-  for (Index part = 1; part < parts; ++part) totals[0].add(totals[part]);
-  return totals[0];
-}
-
 void direct_evaluate(const Rows& rows, const Axes& axes, const Frequencies& frequencies, const Complex* coefficients,
                      Index series, double* out) {
-  const double cycles = static_cast<double>(frequencies.rows() * (1 + series));
+  const double cycles = static_cast<double>(frequencies.rows() * (1 + series)) / 2;
   for_each_strip(rows, axes, frequencies, cycles, [&](Waves& waves, Index start, Index row, Index count) {
-    std::vector<double> sums(series * kStrip);
-    waves.for_each(row, 0, frequencies.rows(), [&](Index k, const Strip& wave) {
+    std::vector<std::array<Lanes, kVectors>> sums(series);
+    waves.for_each_run(row, [&](Index first, Index last, const Strip& common) {
       for (Index s = 0; s < series; ++s) {
-        const ComplexLanes c = ComplexLanes::all(coefficients[k * series + s]);
+        Strip run;
+        run.fill(ComplexLanes::zero());
+        for (Index k = first; k < last; ++k) {
+          const ComplexLanes c = ComplexLanes::all(coefficients[k * series + s]);
+          const Strip& factor = waves.last_factor(k);
+          for (int v = 0; v < kVectors; ++v) run[v] = mul_add(c, factor[v], run[v]);
+        }
         for (int v = 0; v < kVectors; ++v)
-          mul_sub(c.re, wave[v].re, c.im * wave[v].im).add_to(&sums[s * kStrip + v * kWidth]);
+          sums[s][v] = sub_mul(run[v].im, common[v].im, mul_add(run[v].re, common[v].re, sums[s][v]));
       }
     });
-    for (Index i = 0; i < count; ++i)
-      for (Index s = 0; s < series; ++s) out[(start + row + i) * series + s] = sums[s * kStrip + i];
+    for (Index s = 0; s < series; ++s) {
+      double values[kStrip];
+      for (int v = 0; v < kVectors; ++v) sums[s][v].store(values + v * kWidth);
+      for (Index i = 0; i < count; ++i) out[(start + row + i) * series + s] = values[i];
+    }
   });
 }
 
@@ -199,15 +175,18 @@ void features(const Rows& rows, const Axes& axes, const Frequencies& frequencies
   };
   const double cycles = 4 * static_cast<double>(size);
   for_each_strip(rows, axes, frequencies, cycles, [&](Waves& waves, Index start, Index row, Index count) {
-    waves.for_each(row, 0, size, [&](Index k, const Strip& wave) {
-      Lanes re[kVectors], im[kVectors];
-      for (int v = 0; v < kVectors; ++v) {
-        const ComplexLanes value = ComplexLanes::all(symbol[k]) * wave[v];
-        re[v] = value.re;
-        im[v] = value.im;
+    waves.for_each_run(row, [&](Index first, Index last, const Strip& common) {
+      for (Index k = first; k < last; ++k) {
+        const Strip& factor = waves.last_factor(k);
+        Lanes re[kVectors], im[kVectors];
+        for (int v = 0; v < kVectors; ++v) {
+          const ComplexLanes value = ComplexLanes::all(symbol[k]) * (common[v] * factor[v]);
+          re[v] = value.re;
+          im[v] = value.im;
+        }
+        put(re, count, out + k * rows.count + start + row);
+        if (k >= constants) put(im, count, out + (size + k - constants) * rows.count + start + row);
       }
-      put(re, count, out + k * rows.count + start + row);
-      if (k >= constants) put(im, count, out + (size + k - constants) * rows.count + start + row);
     });
   });
 }

@@ -1,13 +1,10 @@
-// Work on rows frequency by frequency, in O(rows x frequencies): for few rows, and for any dimension.
+// Waves at rows, frequency by frequency, in O(rows x frequencies): for few rows, and for any dimension.
 // Below, e_k(x) = exp(i k . angle(x)).
 #pragma once
 
 #include "fourier/rows.hpp"
 
 namespace physkern {
-
-// out[k channels + c] = sum_i v_c e_k(x_i), where v_0 = w and v_{1+t} = w (y_t - shift_t).
-Totals direct_sums(const Rows& rows, const Axes& axes, const Frequencies& frequencies, Complex* out);
 
 // out[i series + s] = Re sum_k coefficients[k series + s] e_k(x_i).
 void direct_evaluate(const Rows& rows, const Axes& axes, const Frequencies& frequencies, const Complex* coefficients,

@@ -269,6 +269,23 @@ void scatter_block(const std::int32_t* cells, const double* u, const double* wei
   }
 }
 
+// Rows in order, such as a time series, would each wait for the one before to be stored. Their lanes run over rows.
+void add_block_to_cell(const double* u, const double* channel, Index degree, Lookahead ahead, double* out) {
+  for (Index first = 0; first < degree; first += 8) {
+    Lanes sums[8];
+    for (Lanes& sum : sums) sum = Lanes::zero();
+    for (Index i = 0; i < kBlock; i += kWidth) {
+      ahead.touch(i);
+      const Lanes x = Lanes::load(u + i), twice = x + x;
+      Lanes current = Lanes::load(channel + i), before = current * x;
+      const auto step = [&] { return before = std::exchange(current, mul_sub(twice, current, before)); };
+      for (Index n = 0; n < first; ++n) step();
+      for (Lanes& sum : sums) sum = sum + step();
+    }
+    for (Index n = 0; n < 8 && first + n < degree; n += kWidth) sum_each(sums + n).add_to(out + first + n);
+  }
+}
+
 Moments line_moments(const Rows& rows, const Axes& axes, const Plan& plan) {
   const Index degree = plan.terms[0].size(), stride = degree * (1 + rows.targets()), size = plan.grid.size() * stride;
   Moments moments{Buffer<double>(size), stride, Totals(rows.targets())};
@@ -290,7 +307,11 @@ Moments line_moments(const Rows& rows, const Axes& axes, const Plan& plan) {
       const auto scatter = [&](auto terms, auto targets) {
         scatter_block(cells, u, reader.weights(), values.data(), count, terms, targets, ahead, table.data());
       };
-      if (degree == 8 && rows.targets() == 1) {  // the usual plan, unrolled
+      if (cells[0] == cells[kBlock - 1] && std::count(cells, cells + kBlock, cells[0]) == kBlock) {
+        for (Index c = 0; c <= rows.targets(); ++c)
+          add_block_to_cell(u, c ? &values[(c - 1) * kBlock] : reader.weights(), degree, ahead,
+                            &table[cells[0] * stride + c * degree]);
+      } else if (degree == 8 && rows.targets() == 1) {  // the usual plan, unrolled
         scatter(std::integral_constant<Index, 8>{}, std::integral_constant<Index, 1>{});
       } else {
         scatter(degree, rows.targets());

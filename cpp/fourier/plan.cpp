@@ -10,7 +10,9 @@ namespace physkern {
 namespace {
 
 // Costs in cycles, fitted to timings over many grids on an AMD Zen 5. The optimum is flat, so they need not be exact.
-constexpr double kDirectProduct = 3.6 / kWidth;       // per row, frequency and channel
+constexpr double kDirectSum = 1.5 / kWidth;           // per row and complex output, in a matrix product
+constexpr double kFeature = 1 + 8. / kWidth;          // per row and factor of that product
+constexpr double kDirectValue = 4.5 / kWidth;         // per row, frequency and series
 constexpr double kLocate = 4;                         // per row, axis and slab
 constexpr double kSort = 8;                           // per row
 constexpr double kShare = 12;                         // per row, when sorted rows cross between cores
@@ -57,11 +59,13 @@ Index line_terms(const std::vector<Band>& bands, const std::vector<Index>& steps
 }  // namespace
 
 std::optional<Plan> plan_pass(Pass pass, Index rows, const Axes& axes, const std::vector<Band>& bands,
-                              Index direct_products) {
+                              Index wave_count) {
   const Index d = static_cast<Index>(axes.size());
   const double n = static_cast<double>(rows);
-  double least =
-      kDirectProduct * static_cast<double>(round_up(rows, 4 * kWidth)) * static_cast<double>(direct_products);
+  const double waves = static_cast<double>(wave_count);
+  const double factors = d == 1 ? 2 * waves : 2 * std::pow(2 * waves, d == 2 ? 0.5 : 0.6);
+  double least = static_cast<double>(round_up(rows, 4 * kWidth)) *
+                 (pass == Pass::sums ? kDirectSum * waves + kFeature * factors : kDirectValue * waves);
   std::optional<Plan> best;
   if (d > kMaxCellDimension || least < kSetUp) return best;
 
@@ -83,7 +87,7 @@ std::optional<Plan> plan_pass(Pass pass, Index rows, const Axes& axes, const std
                                                     : Terms::estimate_size(phases_of(band, steps), band.tolerance));
 
     // Thin slabs would repeat the transform along the first axis many times, so a large output earns a larger table.
-    const double table_bytes = std::max(kTableBytes, 256 * static_cast<double>(direct_products));
+    const double table_bytes = std::max(kTableBytes, 256 * waves);
     const double thickness = std::clamp(std::floor(table_bytes / (8 * terms * cells / layers)), 1.0, layers);
     const double slabs = std::ceil(layers / thickness);
     // A transform runs over the whole period, however little of it holds rows.

@@ -23,8 +23,8 @@ struct Plan {
 
 enum class Pass { sums, evaluation };
 
-// Nothing if the direct route, with this many products per row, is cheaper.
+// Nothing if it is cheaper to take each row against each wave, of which all sums or series have `wave_count` together.
 std::optional<Plan> plan_pass(Pass pass, Index rows, const Axes& axes, const std::vector<Band>& bands,
-                              Index direct_products);
+                              Index wave_count);
 
 }  // namespace physkern

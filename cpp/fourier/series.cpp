@@ -193,8 +193,8 @@ void evaluate_series(const Rows& rows, const Axes& axes, const Frequencies& freq
   const Index d = rows.dimension();
   std::vector<Index> modes(d);
   for (Index j = 0; j < d; ++j) modes[j] = frequencies.col(j).cwiseAbs().maxCoeff();
-  const Index products = frequencies.rows() * (1 + series) / 2;
-  const auto plan = plan_pass(Pass::evaluation, rows.count, axes, {{modes, series, tolerance}}, products);
+  const auto plan =
+      plan_pass(Pass::evaluation, rows.count, axes, {{modes, series, tolerance}}, frequencies.rows() * series);
   if (!plan) return direct_evaluate(rows, axes, frequencies, coefficients, series, out);
 
   const Index terms = plan->terms[0].size();

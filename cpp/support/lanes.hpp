@@ -88,6 +88,9 @@ struct ComplexLanes {
   friend ComplexLanes operator*(ComplexLanes a, ComplexLanes b) {
     return {mul_sub(a.re, b.re, a.im * b.im), mul_add(a.re, b.im, a.im * b.re)};
   }
+  friend ComplexLanes mul_add(ComplexLanes a, ComplexLanes b, ComplexLanes c) {
+    return {sub_mul(a.im, b.im, mul_add(a.re, b.re, c.re)), mul_add(a.im, b.re, mul_add(a.re, b.im, c.im))};
+  }
   friend ComplexLanes mul_add(Lanes a, ComplexLanes b, ComplexLanes c) {
     return {mul_add(a, b.re, c.re), mul_add(a, b.im, c.im)};
   }
