@@ -172,6 +172,15 @@ def test_error_bars_are_the_posteriors():
     assert model.noise_std_ == pytest.approx(scale**0.5, rel=1e-6)
 
 
+@pytest.mark.parametrize("operator", [None, dx, pk.coefficient(lambda X: X[:, 0]) * dx])
+@pytest.mark.parametrize("lambda_sobolev", [1e-5, 1e-15])  # the second puts variances ten orders apart on the torus
+def test_error_bars_do_not_depend_on_how_many_are_asked_for(operator, lambda_sobolev):
+    reference = problem(2, lambda_sobolev=lambda_sobolev, lambda_pde=0.0, modes=(5, 7))
+    model, Z = reference.regressor().fit(*reference.sample(5000)), reference.sample(4000, 1)[0]
+    few = np.concatenate([model.predict(part, True, operator)[1] for part in np.split(Z, 10)])
+    np.testing.assert_allclose(model.predict(Z, True, operator)[1], few, rtol=1e-6)
+
+
 def test_unknowns_come_with_honest_errors():
     def field(X):
         return np.exp(-0.15 * X[:, 0]) * np.cos(5 * X[:, 0])

@@ -4,6 +4,9 @@ import numpy as np
 import physkern as pk
 import pytest
 from physkern import covariance
+from physkern.basis import Basis
+from physkern.posterior import resolve_solver
+from physkern.selection import resolution
 from physkern.solvers.cg import ConjugateGradients
 from reference import problem
 from test_defaults import readings, squared_error
@@ -60,6 +63,22 @@ def test_approximate_error_bars(monkeypatch, operator):
     assert iterative.effective_dimension_ == pytest.approx(direct.effective_dimension_, rel=0.07)
     spread = iterative.sample_fields(400, 0)(Z, operator).std(axis=1) / direct.predict(Z, True, operator)[1]
     assert np.median(spread) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("d, modes, solver", [(2, 38, "cholesky"), (2, 39, "cg"), (5, 3, "cg"), (6, None, "cholesky")])
+def test_iteration_is_chosen_only_where_its_grid_is_small(d, modes, solver):
+    torus = pk.Box([0] * d, [1] * d).torus
+    basis = Basis.ellipsoid(torus, np.full(d, 3.4)) if modes is None else Basis.box(torus, [modes] * d)
+    assert resolve_solver("auto", basis) == solver
+
+
+def test_defaults_in_many_dimensions_stop_at_their_budget(monkeypatch):
+    monkeypatch.setattr(resolution, "MOST_EXACT", 800)
+    monkeypatch.setattr(resolution, "_LARGEST_GRID", 100_000)
+    cube = pk.Box([0] * 5, [1] * 5)
+    with pytest.warns(pk.ResolutionWarning):
+        model = pk.PhysicsInformedRegressor().fit(*readings(20_000, lambda X: np.sin(3 * X.sum(axis=1)), domain=cube))
+    assert model.field_.basis.product_box <= 100_000
 
 
 def test_defaults_cross_into_a_large_basis():

@@ -81,7 +81,7 @@ LONG_CALLS = {
     "selection": "pk.PhysicsInformedRegressor().fit(*rough(60_000))",
     "conjugate gradients": "model.set_params(modes=300, lambda_pde=1.0).fit(X, y)",
     "predict": "model.predict(np.broadcast_to([1.5, 0.0], (5 * 10**8, 2)))",
-    "error bars": "model.predict(np.broadcast_to([1.5, 0.0], (10**7, 2)), return_std=True)",
+    "error bars": "model.predict(np.broadcast_to([1.5, 0.0], (10**7, 2)), True, pk.coefficient(lambda Z: Z[:, 0]))",
     "solve": "pk.solve(pk.laplacian(2), model.domain, pk.Condition.dirichlet(model.domain, 1), modes=45)",
     "lanczos": "pk.spectrum(pk.PhysicsInformedKernel(None, **problem(2, modes=30).settings()), 1200)",
 }

@@ -95,6 +95,11 @@ class Basis:
             return self.extent
         return np.concatenate([-self.frequencies[self.constants :][::-1], self.frequencies])
 
+    @property
+    def product_box(self) -> int:
+        """How many frequencies the box has that holds all products of two of our functions."""
+        return math.prod(4 * m + 1 for m in self.extent)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Basis, (self.torus, self.frequencies)
 

@@ -7,12 +7,12 @@ import itertools
 import numpy as np
 
 from physkern._inputs import Rows
-from physkern._memory import require_memory, row_blocks
-from physkern._progress import progress
+from physkern._memory import require_memory
 from physkern.forms import Form
 from physkern.operators import Operator, multipliers
 from physkern.solvers.dense import Cholesky, factorise
 from physkern.stationary import Density
+from physkern.variance import variances
 
 _EXACT_FUNCTIONS = 4000
 
@@ -24,11 +24,7 @@ class Covariance:
         self._data, self._basis, self._factor = data, data.basis, factor
 
     def variance(self, rows: Rows, operator: Operator) -> np.ndarray:
-        out = np.empty(len(rows))
-        for part in progress(list(row_blocks(len(rows), self._basis.size)), "error bars", "block"):
-            whitened = self._factor.whiten(self._basis.features(rows[part], operator, anywhere=True).T)
-            out[part] = np.einsum("ki,ki->i", whitened, whitened)
-        return out
+        return variances(self._basis, self._factor, rows, operator)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self._factor.colour(rng.standard_normal((self._basis.size, count)))

@@ -23,7 +23,10 @@ from physkern.solvers.products import multiplier
 from physkern.stationary import Density, local_penalties
 from physkern.sums import Sums, boxes_fit
 
-MOST_FACTORED = 6000  # functions; above it conjugate gradients are usually the faster
+# Conjugate gradients are usually the faster above this many functions, unless their FFTs are large beside the basis.
+_MOST_FACTORED = 6000
+_MOST_FACTORED_SPARSE = 16_000
+_CUBE_PER_GRID_POINT = 2e6
 
 # Errors of the field in the domain, as root mean squares and relative to its variation.
 _CG_TOLERANCE = 1e-6
@@ -33,7 +36,10 @@ _CACHES = ("_data", "_penalty", "_risk", "_factor", "_covariance")
 
 
 def resolve_solver(solver: str, basis: Basis) -> str:
-    return solver if solver != "auto" else "cg" if basis.size > MOST_FACTORED and boxes_fit(basis) else "cholesky"
+    if solver != "auto":
+        return solver
+    cheaper = basis.size > _MOST_FACTORED_SPARSE or basis.size**3 > _CUBE_PER_GRID_POINT * basis.product_box
+    return "cg" if basis.size > _MOST_FACTORED and cheaper and boxes_fit(basis) else "cholesky"
 
 
 class Posterior:

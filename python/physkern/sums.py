@@ -19,8 +19,8 @@ COARSEST_TOLERANCE = 1e-7
 
 def boxes_fit(basis: Basis) -> bool:
     """Whether a box of Fourier sums is smaller than the matrix itself. It is not for few frequencies in many axes."""
-    box = math.prod(4 * m + 1 for m in basis.extent)
-    return box <= (max(2048, basis.size**2 // 8) if basis.torus.dimension > 3 else max(1 << 16, basis.size**2))
+    entries = basis.size**2
+    return basis.product_box <= (max(2048, entries // 4) if basis.torus.dimension > 3 else max(1 << 16, entries))
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Sums:
         if not boxes_fit(basis):
             return cls._of_features(rows, basis, shift)
         modes, doubled = basis.extent, [2 * m for m in basis.extent]
-        size = math.prod(4 * m + 1 for m in modes) + len(rows.y) * math.prod(2 * m + 1 for m in modes)
+        size = basis.product_box + len(rows.y) * math.prod(2 * m + 1 for m in modes)
         require_memory(8 * size, f"the pass over the rows for modes={modes}", "lower modes")
         of_weights, of_values, count, weight, squares = basis.torus.run(
             rows,

@@ -15,6 +15,7 @@ from physkern.forms import Form
 from physkern.operators import IDENTITY
 from physkern.prior import Prior, Settings
 from physkern.solvers.dense import Cholesky, factorise, gram
+from physkern.variance import variances
 
 NO_SHIFT = np.zeros(1)
 _SERIES_BEATS_PRODUCTS = 1500  # functions, above which an entry is cheaper as a series in x − y than as a dot product
@@ -52,8 +53,7 @@ class Space:
         self.basis.torus.check(rows)
         if self.penalty.is_diagonal:
             return np.full(len(rows), self._profile.coefficients @ self.basis.per_function(self.basis.scale))
-        blocks = (self.whitened(rows[part], anywhere=True) for part in row_blocks(len(rows), self.basis.size))
-        return np.concatenate([np.einsum("ik,ik->i", block, block) for block in blocks])
+        return variances(self.basis, self.factor, rows, IDENTITY)
 
     def gram(self, left: Rows, right: Rows | None) -> np.ndarray:
         if self.prefers_differences:

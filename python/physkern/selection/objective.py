@@ -19,6 +19,7 @@ _STIFFEST = 1e6  # λ V at which the field is a constant anyway
 
 _LONGEST_STEP = 3.0
 _MOST_STEPS = 30
+_MOST_FAILURES = 4  # beyond them, the search would only creep along the edge of what can be solved
 _SECANTS = 2
 
 
@@ -87,7 +88,7 @@ def minimise(start: Candidate, movable: np.ndarray, tolerance: float = 0.1) -> C
     """Newton's method with damping, which ends when a step promises less than `tolerance`."""
     evidence, smoothness, indices = start.point.evidence, start.point.settings.smoothness, np.flatnonzero(movable)
     lower, upper = evidence.coordinates.lower[indices], evidence.coordinates.upper[indices]
-    best, radius = start, _LONGEST_STEP
+    best, radius, failures = start, _LONGEST_STEP, 0
     visited: list[tuple[np.ndarray, np.ndarray]] = []
     for _ in range(_MOST_STEPS if len(indices) else 0):
         gradient, hessian = curvature(best, indices)
@@ -109,7 +110,9 @@ def minimise(start: Candidate, movable: np.ndarray, tolerance: float = 0.1) -> C
             trial = evaluate(evidence, x, smoothness)
             if trial and trial.value < best.value:
                 break
-            radius = min(radius, abs(step).max()) / 3
+            radius, failures = min(radius, abs(step).max()) / 3, failures + (trial is None)
+            if failures == _MOST_FAILURES:
+                return best
         gained, best = best.value - trial.value, trial
         if gained < tolerance / 2 and promised < 10 * tolerance:
             break

@@ -27,11 +27,13 @@ _MOST_EXPLORED = 700  # up to which every start is tried again
 _RECORD_FUNCTIONS = 1400
 MOST_EXACT = 2500  # up to which the evidence is exact
 _MOST_LARGE = 250_000
+_LARGEST_GRID = 500_000  # of its FFTs, above three dimensions, where a ball fills little of its box
 
 _FIRST_REACH = {1: 20.5, 2: 8.5, 3: 4.3}
 _GROWTH = 1.4
 _EVIDENCE_GAIN = 4.0
 _TIE = 10.0
+_STIFFENING = 1e4  # of λ
 _ERROR_SHARE = 0.1
 _NEGLIGIBLE = 1e-9  # a noise variance that counts as none, relative to that of y
 
@@ -139,7 +141,10 @@ class _Selector:
         small, worthwhile = basis.size <= _MOST_EXPLORED, _worthwhile(best)
         start = best if small and not jumps else search.carry_over(best, jumps)
         if start is None:
-            return None, np.nan
+            # A basis that is far too small strains its highest frequencies, with weights that a larger cannot solve.
+            start = search.carry_over(best, or_flat=False, stiffening=_STIFFENING)
+            if start is None or not start.value < before:
+                return None, np.nan
         if small:
             grown = search.explore(start)
         elif jumps or start.value < before + worthwhile:
@@ -178,7 +183,8 @@ class _Selector:
             trial = reach * (wanted / reach) ** share
             if trial.prod() < 1000 * functions:
                 basis = Basis.ellipsoid(self._torus, trial)
-                if basis.size <= functions and self._source.allows(basis):
+                quick = basis.size <= MOST_EXACT or len(trial) <= 3 or basis.product_box <= _LARGEST_GRID
+                if basis.size <= functions and quick and self._source.allows(basis):
                     return trial
         return reach
 

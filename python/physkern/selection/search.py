@@ -69,9 +69,11 @@ class Search:
     def turned_down(self, candidate: Candidate) -> bool:
         return PHYSICS in self._weights and candidate.point.disobedience > 0.7
 
-    def carry_over(self, previous: Candidate, or_flat: bool) -> Candidate | None:
+    def carry_over(self, previous: Candidate, or_flat: bool, stiffening: float = 1.0) -> Candidate | None:
         """The best settings of a smaller basis in this one; or a flat prior, if that is allowed and better."""
-        guesses = [previous.x, self._flat(previous)] if or_flat else [previous.x]
+        same = previous.x.copy()
+        same[SOBOLEV] += math.log(stiffening) * self.coordinates.free[SOBOLEV]
+        guesses = [same, self._flat(previous)] if or_flat else [same]
         starts = [start for x in guesses if (start := evaluate(self.evidence, x, previous.point.settings.smoothness))]
         return min(starts, key=lambda candidate: candidate.value, default=None)
 

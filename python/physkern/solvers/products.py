@@ -25,8 +25,7 @@ _GRID_POINT_COST = 600  # of a pair of FFTs, in entries of a dense product
 def multiplier(form: Form, columns: int) -> Multiplier:
     """A function that multiplies a matrix of coefficients by the form's, which will see about this many columns."""
     basis = form.basis
-    grid = math.prod(4 * m + 1 for m in basis.extent)
-    by_matrix = basis.size**2 * (100 + columns) < _GRID_POINT_COST * grid * columns and basis.size <= 8192
+    by_matrix = basis.size**2 * (100 + columns) < _GRID_POINT_COST * basis.product_box * columns and basis.size <= 8192
     if not form.is_diagonal and (by_matrix or not boxes_fit(basis)):
         return functools.partial(product, form.matrix())
     return _MatrixFree(form)

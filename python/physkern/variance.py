@@ -1,0 +1,47 @@
+"""(Dφ)(x)ᵀ A⁻¹ (Dφ)(x) at many points: a posterior's variance, or a kernel's diagonal."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from physkern._inputs import Rows
+from physkern._memory import row_blocks
+from physkern._progress import progress
+from physkern.basis import Basis
+from physkern.field import Field
+from physkern.operators import IDENTITY, Operator
+from physkern.solvers.dense import Cholesky
+
+_PROBES = 64
+_TOLERANCE = 1e-7  # of each value
+
+
+def variances(basis: Basis, factor: Cholesky, rows: Rows, operator: Operator) -> np.ndarray:
+    """A point costs M². But the result is a series with twice the modes, which that many points determine."""
+    if operator.has_functions or len(rows) < 2 * (basis.product_box + _PROBES):
+        return _by_solves(basis, factor, rows, operator)
+    series = _as_series(basis, factor, operator)
+    values = series.at(rows, IDENTITY, anywhere=True, tolerance=1e-15)
+    # Its rounding errors are of one size everywhere, so they can swamp a value that is small beside those elsewhere.
+    probes = rows[:: len(rows) // _PROBES]
+    seen = abs(values[:: len(rows) // _PROBES] - _by_solves(basis, factor, probes, operator)).max()
+    small = np.flatnonzero(_TOLERANCE * values <= max(seen, 1e-15 * abs(series.coefficients).sum()))
+    values[small] = _by_solves(basis, factor, Rows([column[small] for column in rows.x], []), operator)
+    return values
+
+
+def _by_solves(basis: Basis, factor: Cholesky, rows: Rows, operator: Operator) -> np.ndarray:
+    out = np.empty(len(rows))
+    for part in progress(list(row_blocks(len(rows), basis.size)), "variances", "block"):
+        whitened = factor.whiten(basis.features(rows[part], operator, anywhere=True).T)
+        out[part] = np.einsum("ki,ki->i", whitened, whitened)
+    return out
+
+
+def _as_series(basis: Basis, factor: Cholesky, operator: Operator) -> Field:
+    torus, doubled = basis.torus, Basis.box(basis.torus, [2 * m for m in basis.extent])
+    shape = [2 * m + 1 for m in doubled.extent]
+    turns = np.indices(shape).reshape(len(shape), -1).T / shape
+    grid = Rows(list((torus.center + turns * torus.period).T), [])
+    transform = np.fft.fftshift(np.fft.ifftn(_by_solves(basis, factor, grid, operator).reshape(shape)))
+    return Field(doubled, doubled.to_real(doubled.scale * doubled.pick(transform[None])[:, 0]))
