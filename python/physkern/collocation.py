@@ -28,7 +28,7 @@ _FINE_POINTS = 10_000
 class Attempt:
     solution: Solution
     amplification: float
-    needs: np.ndarray  # the factor by which each axis's outermost modes cut the misfit
+    needs: np.ndarray  # the factor by which each axis's outermost modes cut the misfit; zero once that is small enough
     at_rounding: bool  # the coefficients are so large that their rounding errors are the misfit
 
     @property
@@ -83,20 +83,20 @@ class Collocation:
         """A narrow source or coefficient can slip between a small basis's points. So a success is checked on far more,
         and if it fails there, those points are candidates from then on.
         """
-        attempt, scale = self._attempt(basis)
+        attempt, scale = self._attempt(basis, tolerance)
         if attempt.error <= tolerance and self._varies and not self._fine:
             fine = self._physics_at(self.domain.scatter(_FINE_POINTS))
             if attempt.amplification * scale * _rms(fine.misfits(attempt.solution)) > tolerance:
                 self._fine = [fine]
-                return self._attempt(basis)[0]
+                return self._attempt(basis, tolerance)[0]
         return attempt
 
-    def _attempt(self, basis: Basis) -> tuple[Attempt, float]:
+    def _attempt(self, basis: Basis, tolerance: float) -> tuple[Attempt, float]:
         """Also the factor that takes a misfit of the equation to a relative residual."""
-        require_memory(4 * basis.size**2, f"a solve with modes of {basis.size:,} functions", "lower modes")
+        require_memory(5 * basis.size**2, f"a solve with modes of {basis.size:,} functions", "lower modes")
         blocks = [self._physics(basis), *self._conditions, *self._fine]
         counts = [int(_ROWS_PER_FUNCTION * basis.size) + 30] + [basis.size // 4 + 60] * (len(blocks) - 1)
-        root, scales = SquareRoot(np.full(basis.size, _RIDGE)), []
+        root, scales, groups = SquareRoot(np.full(basis.size, _RIDGE)), [], []
         # Each term is measured against its size on smooth functions, which takes out its units.
         waves = 1 + ((basis.omega * basis.torus.width / np.pi) ** 2).sum(axis=1)
         smooth = basis.per_function(waves ** -(self._prior.least_smoothness + basis.torus.dimension / 2))
@@ -105,10 +105,12 @@ class Collocation:
             rows = sample.features(basis)
             size = math.sqrt(np.einsum("ik,ik,k", rows, rows, smooth))
             scales.append(math.sqrt(sample.weight) / size if size else 0.0)
-            root.add(rows, sample.values, scales[-1])
+            groups.append((rows, sample.values, scales[-1]))
 
         # A sample leaves gaps. Where the misfit between its points is well above that on them, the worst points join.
         for round_ in range(_ENRICHMENTS + 1):
+            root.add(*groups)
+            groups.clear()
             solution = Solution(basis, root.solution(), self._prior.names)
             misfits = [scale * block.misfits(solution) for scale, block in zip(scales, blocks, strict=True)]
             parts = [_rms(m) * math.sqrt(len(sample.values)) for m, sample in zip(misfits, samples, strict=True)]
@@ -117,7 +119,7 @@ class Collocation:
             for block, misfit, scale, count, part in zip(blocks, misfits, scales, counts, parts, strict=True):
                 if part > root.misfit:
                     worst = block[np.argsort(-abs(misfit))[: count // 6]]
-                    root.add(worst.features(basis), worst.values, scale)
+                    groups.append((worst.features(basis), worst.values, scale))
 
         noise = np.random.default_rng(0).standard_normal((basis.size, 3))
         values = Field(basis, np.column_stack([solution.coefficients, root.factor.colour(noise)])).at(
@@ -128,7 +130,8 @@ class Collocation:
         solution.residual = math.hypot(*parts) / field_size
         solution.error_estimate = amplification * solution.residual
         at_rounding = bool(_RIDGE * np.linalg.norm(solution.coefficients) > 0.1 * root.misfit)
-        attempt = Attempt(solution, amplification, _needs(root, solution), at_rounding)
+        needs = np.zeros(basis.torus.dimension) if solution.error_estimate <= tolerance else _needs(root, solution)
+        attempt = Attempt(solution, amplification, needs, at_rounding)
         return attempt, scales[0] * math.sqrt(len(samples[0].values)) / field_size
 
     def _physics(self, basis: Basis) -> _Equations:

@@ -15,10 +15,13 @@ class SquareRoot:
         self._lower = np.diag(np.append(ridge, 0.0)).T
         self.factor = Cholesky.of_factor(self._lower[:-1, :-1])  # of the normal equations; a view, so it stays current
 
-    def add(self, rows: np.ndarray, targets: np.ndarray, scale: float = 1.0) -> None:
-        block = np.empty((len(rows), len(self._lower)), order="F")
-        np.multiply(rows, scale, out=block[:, :-1])
-        block[:, -1] = scale * targets
+    def add(self, *groups: tuple[np.ndarray, np.ndarray, float]) -> None:
+        """Each group is rows, their targets and a scale for both. One update of many rows is cheaper than several."""
+        block, first = np.empty((sum(len(rows) for rows, _, _ in groups), len(self._lower)), order="F"), 0
+        for rows, targets, scale in groups:
+            part, first = block[first : first + len(rows)], first + len(rows)
+            np.multiply(rows, scale, out=part[:, :-1])
+            part[:, -1] = scale * targets
         core.add_rows_to_factor(self._lower, block)
 
     @property
@@ -34,5 +37,5 @@ class SquareRoot:
         units[dropped, np.arange(len(dropped))] = 1
         # The gain is θᵀ C⁻¹ θ over those coefficients, with C their block of the inverse normal matrix.
         block = SquareRoot(np.zeros(len(dropped)))
-        block.add(self.factor.whiten(units), np.zeros(len(solution)))
+        block.add((self.factor.whiten(units), np.zeros(len(solution)), 1.0))
         return float(np.linalg.norm(block.factor.whiten(solution[dropped, None])))
