@@ -24,6 +24,22 @@ class LargeFit:
         self.model.fit(self.X, self.y)
 
 
+class OtherRows:
+    def setup(self) -> None:
+        self.series = tuple(np.sort(part, axis=0) for part in problems.readings(5_000_000, 1))
+        self.X, self.y = problems.readings(200_000, 4)
+        self.plane = problems.regressor(2, 16).fit(self.X[:1000, :2], self.y[:1000])
+
+    def time_rows_in_order(self) -> None:
+        problems.regressor(1, 100).fit(*self.series)
+
+    def time_four_dimensions(self) -> None:
+        problems.regressor(4, 2).fit(self.X, self.y)
+
+    def time_many_error_bars(self) -> None:
+        self.plane.predict(self.X[:, :2], return_std=True)
+
+
 class SmallCalls:
     def setup(self) -> None:
         self.X, self.y = problems.readings(1000, 2)
@@ -62,7 +78,7 @@ class Factorisation:
 
 
 class Defaults:
-    params, param_names = ((1, 100), (2, 1500), (2, 10_000_000), (3, 5000)), ("dimension and rows",)
+    params, param_names = ((1, 100), (2, 1500), (2, 10_000_000), (3, 5000), (5, 1000)), ("dimension and rows",)
 
     def setup(self, size: tuple[int, int]) -> None:
         self.X, self.y = problems.readings(size[1], size[0])
