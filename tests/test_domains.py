@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import physkern as pk
 import pytest
+import scipy.spatial
 import scipy.special
 import shapely
 from reference import gauss
@@ -113,3 +114,10 @@ def test_domains_are_values(name):
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("d", [1, 2, 3])
+@pytest.mark.parametrize("count", [30, 150, 1000, 10_000])
+def test_scattered_points_keep_apart(d, count):
+    points = pk.Box([0] * d, [1] * d).scatter(count)
+    assert scipy.spatial.KDTree(points).query(points, 2)[0][:, 1].min() > 0.4 * count ** (-1 / d)

@@ -119,6 +119,28 @@ def test_a_slice_shows_the_right_values_and_keeps_names_as_text(ax, picture):
     ax.figure.draw_without_rendering()
 
 
+def test_a_fine_curve_and_a_slice_far_from_the_origin(ax):
+    box = pk.Box([1.7e9, 0], [1.7e9 + 100, 1])
+    model = problem(2, lower=box.lower, upper=box.upper, modes=(1, 300)).regressor().fit(box.scatter(9), np.arange(9))
+    pk.plot.field(model, at={0: 1.7e9 + 50}, ax=ax)
+    assert ax.get_title() == "x0 = 1700000050" and len(ax.lines[0].get_xdata()) == 1200
+
+
+@pytest.mark.parametrize(
+    "draw, cause",
+    [
+        (lambda model: pk.plot.field(model, target=9), "target is 9"),
+        (lambda model: pk.plot.field(model, [[1.5, 0]]), "both X and y"),
+        (lambda model: pk.plot.field(model, [[1.5, 0]], [1], operator=model.operator), "cannot be drawn with operator"),
+        (lambda model: pk.plot.uncertainty(model.field_), "model must be a PhysicsInformedRegressor, got a Field"),
+        (lambda model: pk.plot.spectrum(model), "found must be a Spectrum"),
+    ],
+)
+def test_bad_pictures_are_refused(draw, cause):
+    with pytest.raises(ValueError, match=cause):
+        draw(fitted(2))
+
+
 def test_a_map_is_blank_outside_its_domain(ax):
     pk.plot.field(fitted(2).field_, domain=pk.Ball([1.5, 0], 0.5), ax=ax)
     assert 1 - ax.collections[0].get_array().mask.mean() == pytest.approx(np.pi / 4 / 2.5, abs=0.01)

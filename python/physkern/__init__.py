@@ -12,6 +12,7 @@ from physkern.errors import (
     ConvergenceWarning,
     ExtrapolationWarning,
     IllConditionedError,
+    RangeWarning,
     ResolutionWarning,
 )
 from physkern.field import Field, Solution
@@ -46,6 +47,7 @@ __all__ = [
     "PhysicsInformedRegressor",
     "Polygon",
     "Product",
+    "RangeWarning",
     "Region",
     "ResolutionWarning",
     "Solution",

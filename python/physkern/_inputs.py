@@ -82,7 +82,9 @@ class Rows:
     def sample(self, count: int) -> Rows:
         if len(self) <= count:
             return self
-        at = np.sort(np.random.default_rng(0).integers(len(self), size=count))
+        return self.take(np.sort(np.random.default_rng(0).integers(len(self), size=count)))
+
+    def take(self, at: np.ndarray) -> Rows:
         weights = None if self.weights is None else self.weights[at]
         return replace(self, x=[column[at] for column in self.x], y=[column[at] for column in self.y], weights=weights)
 

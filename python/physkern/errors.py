@@ -22,6 +22,10 @@ class ExtrapolationWarning(UserWarning):
     """Points lie well outside the domain, where the physics is not enforced."""
 
 
+class RangeWarning(UserWarning):
+    """An `Unknown` came out at the end of its range, so its value may lie beyond."""
+
+
 class ResolutionWarning(UserWarning):
     """The basis is too small to resolve the field."""
 

@@ -95,7 +95,8 @@ def _refine(problem: Collocation, tolerance: float, most: int) -> tuple[Attempt,
         while growth.max() > 0 and (basis := basis_of(modes + growth, stretch)).size > most:
             growth = np.minimum(growth, growth.max() - 1)
         if growth.max() == 0 or (basis.size > most / 1.3 and basis.size < 1.15 * latest.solution.basis.size):
-            return best, f"it needs more than max_functions={most}"
+            stuck = ", or its conditions disagree" if best.solution.residual > 1e-2 else ""
+            return best, f"it needs more than max_functions={most}{stuck}"
         modes, previous, latest = modes + growth, latest, problem.attempt(basis, tolerance)
         # While the residual is large or the basis small, it may simply not have reached the solution's frequencies yet.
         stalled = latest.error > previous.error / 2 and latest.solution.residual < 0.1 and basis.size > most / 10

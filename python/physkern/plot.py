@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, Normalize
 
 from physkern import theory
-from physkern._inputs import as_readings, column_names, evaluate_function
+from physkern._inputs import as_readings, column_names, evaluate_function, integer
 from physkern.domains import Box, Domain
 from physkern.field import Field
 from physkern.kernels import ClosedFormKernel, PhysicsInformedKernel, Spectrum, effective_dimension_path
@@ -40,13 +40,18 @@ class _Slice:
             self.fixed[axis] = float(torus.center[axis])
         if not self.shown:
             raise ValueError("at must leave one or two axes free")
-        count = 600 if len(self.shown) == 1 else 250
-        self.axes = [np.linspace(torus.lower[j], torus.upper[j], count) for j in self.shown]
+        # Eight points to the shortest wave, so that it does not beat against them.
+        fewest, most = (600, 50_000) if len(self.shown) == 1 else (250, 700)
+        counts = np.clip(4 * np.array(field.basis.extent), fewest, most)
+        self.axes = [np.linspace(torus.lower[j], torus.upper[j], counts[j]) for j in self.shown]
+        self._targets = field.coefficients[0].size
         along = dict(zip(self.shown, np.meshgrid(*self.axes), strict=True)) | self.fixed
         self._points = np.stack(np.broadcast_arrays(*(along[j] for j in range(field.dimension))), axis=-1)
 
     def values(self, function: Callable[[np.ndarray], np.ndarray], target: int) -> np.ndarray:
         """NaN outside the domain."""
+        if integer(target, "target", 0) >= self._targets:
+            raise ValueError(f"target is {target}, but they count from 0 and the fit has {self._targets}")
         points = self._points.reshape(-1, self._points.shape[-1])
         inside, out = self.domain.contains(points), np.full(len(points), np.nan)
         if not inside.any():
@@ -62,12 +67,17 @@ class _Slice:
             near &= abs(points[:, axis] - value) <= _SLICE_DEPTH * self.domain.torus.width[axis]
         return points[near][:, self.shown], rows.values[near, target]
 
+    def _digits(self, axis: int) -> int:
+        """Enough to place a slice within a thousandth of the width."""
+        return 4 + int(np.log10(max(1, abs(self.fixed[axis]) / self.domain.torus.width[axis])))
+
     def draw(self, ax: Axes, values: np.ndarray, label: str, **colours: Any) -> Any:
         """Names are the user's text, so a dollar sign in one starts no formula."""
         ax.set_xlabel(self.names[self.shown[0]], parse_math=False)
         if self.fixed:
             ax.set_title(
-                ", ".join(f"{self.names[j]} = {value:.4g}" for j, value in self.fixed.items()), parse_math=False
+                ", ".join(f"{self.names[j]} = {value:.{self._digits(j)}g}" for j, value in self.fixed.items()),
+                parse_math=False,
             )
         if len(self.shown) == 1:
             ax.set_ylabel(label, parse_math=False)
@@ -80,6 +90,11 @@ class _Slice:
 
 def _axes(ax: Axes | None) -> Axes:
     return plt.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def _require(value: object, name: str, *kinds: type) -> None:
+    if not isinstance(value, kinds):
+        raise ValueError(f"{name} must be a {' or a '.join(k.__name__ for k in kinds)}, got a {type(value).__name__}")
 
 
 def field(
@@ -100,6 +115,11 @@ def field(
     take a slice, and by default the leading ones are fixed at their middle. A bare `Field` knows only its bounding
     box, so give its `domain`.
     """
+    _require(fit, "fit", PhysicsInformedRegressor, Field)
+    if (X is None) != (y is None):
+        raise ValueError("readings need both X and y")
+    if X is not None and operator is not None:
+        raise ValueError("readings are of the field itself, and cannot be drawn with operator=")
     model = None if isinstance(fit, Field) else fit
     function = fit if isinstance(fit, Field) else fit.field_
     cut = _Slice(function, domain or (model.domain_ if model else None), at)
@@ -131,6 +151,7 @@ def uncertainty(
     ax: Axes | None = None,
 ) -> Axes:
     """The posterior standard deviation of the field, or of an operator applied to it."""
+    _require(model, "model", PhysicsInformedRegressor)
     cut = _Slice(model.field_, model.domain_, at)
     std, ax = cut.values(lambda points: model.predict(points, True, operator)[1], target), _axes(ax)
     cut.draw(ax, std, "standard deviation", cmap="magma", norm=Normalize(0))
@@ -145,6 +166,7 @@ def residual(
     ax: Axes | None = None,
 ) -> Axes:
     """D f − g: where the data overrule the physics."""
+    _require(model, "model", PhysicsInformedRegressor)
     if model.operator_ is None:
         raise ValueError("the model has no operator, and so no residual")
 
@@ -160,6 +182,7 @@ def residual(
 
 def spectrum(found: Spectrum, *, label: str | None = None, ax: Axes | None = None) -> Axes:
     """Eigenvalues against their rank, counted from 1."""
+    _require(found, "found", Spectrum)
     ax = _axes(ax)
     ax.loglog(np.arange(1, len(found.values) + 1), found.values, ".", label=label)
     return _finished(ax, "rank", "eigenvalue", label)
@@ -182,9 +205,7 @@ def effective_dimension(
 
 def _finished(ax: Axes, xlabel: str, ylabel: str, label: str | None) -> Axes:
     ax.set(xlabel=xlabel, ylabel=ylabel)
-    lines = [
-        line for line in ax.lines if not str(line.get_label()).startswith("_child")
-    ]  # those that were given labels
+    lines = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]  # the labelled ones
     for text in ax.legend(lines, [str(line.get_label()) for line in lines]).get_texts() if label else ():
         text.set_parse_math(False)
     return ax

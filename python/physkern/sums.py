@@ -40,6 +40,7 @@ class Sums:
     squares: np.ndarray  # Σ w (y − shift)²
     shift: np.ndarray
     tolerance: float  # of each wave in the sums
+    copies: int = 0  # rows that add to another's weight, and are left out of `count`
 
     @classmethod
     def of(cls, rows: Rows, basis: Basis, tolerance: float = FINEST_TOLERANCE) -> Sums:
@@ -120,6 +121,7 @@ class Sums:
             of_weights=heavy.of_weights + light.of_weights,
             of_values=heavy.of_values + light.of_values,
             count=heavy.count + light.count,
+            copies=heavy.copies + light.copies,
             weight=heavy.weight + light.weight,
             squares=heavy.squares + light.squares,
             tolerance=max(heavy.tolerance, light.tolerance),

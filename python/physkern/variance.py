@@ -26,7 +26,7 @@ def variances(basis: Basis, factor: Cholesky, rows: Rows, operator: Operator) ->
     probes = rows[:: len(rows) // _PROBES]
     seen = abs(values[:: len(rows) // _PROBES] - _by_solves(basis, factor, probes, operator)).max()
     small = np.flatnonzero(_TOLERANCE * values <= max(seen, 1e-15 * abs(series.coefficients).sum()))
-    values[small] = _by_solves(basis, factor, Rows([column[small] for column in rows.x], []), operator)
+    values[small] = _by_solves(basis, factor, rows.take(small), operator)
     return values
 
 

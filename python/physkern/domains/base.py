@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from abc import ABC, abstractmethod
@@ -85,9 +86,7 @@ class Domain(ABC):
 
     def scatter(self, count: int) -> np.ndarray:
         """Evenly spread points inside: those that remain of `count` quasi-random ones in the bounding box."""
-        primes = (n for n in itertools.count(2) if all(n % p for p in range(2, math.isqrt(n) + 1)))
-        steps = np.sqrt(list(itertools.islice(primes, self.dimension)))
-        return self._spread(np.outer(np.arange(1, count + 1), steps) % 1)
+        return self._spread(np.outer(np.arange(1, count + 1), _steps(self.dimension)) % 1)
 
     def _spread(self, unit: np.ndarray) -> np.ndarray:
         """Uniform points in the domain, from uniform points in the unit cube."""
@@ -123,6 +122,15 @@ class Domain(ABC):
 
     def __deepcopy__(self, memo: object) -> Domain:
         return self
+
+
+@functools.cache
+def _steps(d: int) -> np.ndarray:
+    """Of a Kronecker sequence. The powers of a root of x^(d+1) = x + 1 spread best, until they crowd towards 1."""
+    if d <= 3:
+        return np.roots([1, *[0] * (d - 1), -1, -1]).real.max() ** -np.arange(1.0, d + 1)
+    primes = (n for n in itertools.count(2) if all(n % p for p in range(2, math.isqrt(n) + 1)))
+    return np.sqrt(list(itertools.islice(primes, d)))
 
 
 def as_domain(value: object) -> Domain:

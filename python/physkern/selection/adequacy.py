@@ -30,13 +30,25 @@ def shell_losses(point: Point, reach: np.ndarray) -> Losses:
     return Losses(*np.transpose(losses))
 
 
+def _line_power(point: Point, survey: Survey) -> tuple[np.ndarray, float]:
+    """The residuals' spectrum as χ² with two degrees of freedom, and the level that noise does not reach."""
+    power = (survey.sums.count * abs(survey.basis.to_complex(survey.residuals)) ** 2 / point.noise).max(axis=1)
+    return power, 3 * math.log(len(power)) + 14
+
+
+def ignored_line(point: Point) -> int | None:
+    """The frequency of the fit's own basis at which the residuals have their strongest line, if it is clear."""
+    evidence = point.evidence
+    residuals = evidence.data.rhs - evidence.data.times(point.theta)
+    power, clear = _line_power(point, Survey(evidence.sums, evidence.basis, residuals))
+    return int(power.argmax()) if power.max() > clear else None
+
+
 def missed_lines(point: Point, reach: np.ndarray, survey: Survey) -> np.ndarray | None:
     """A reach that takes in the strongest lines of the residuals' spectrum, if they stand clear of the noise."""
-    wide = survey.sums.basis
-    power = (survey.sums.count * abs(wide.to_complex(survey.residuals)) ** 2 / point.noise).max(axis=1)  # χ², 2 degrees
+    wide, (power, clear) = survey.basis, _line_power(point, survey)
     inside = wide.radii(reach) <= 1
     outside = ~inside & (abs(wide.frequencies) <= np.maximum(reach, _nyquist(survey.sums))).all(axis=1)
-    clear = 3 * math.log(len(power)) + 14
     if not outside.any() or power[outside].max() < max(clear, 1.5 * power[inside].max()):
         return None
     # Rows on a few sensors show each line at every frequency across them, and the nearest copy will do.
@@ -57,7 +69,8 @@ def _nyquist(sums: Sums) -> np.ndarray:
     for axis, middle in enumerate(centre):
         along = abs(sums.of_weights[(*centre[:axis], slice(middle, None), *centre[axis + 1 :])]) / sums.weight
         repeats = np.flatnonzero((along > 0.6) & (np.minimum.accumulate(along) < 0.3))
-        limits.append(repeats[0] / 2 + 1 if len(repeats) else np.inf)
+        # Bursts at regular times repeat too, but only up to the frequency that one burst can show.
+        limits.append(repeats[0] / 2 + 1 if len(repeats) and along[-repeats[0] :].max() > 0.3 else np.inf)
     return np.array(limits)
 
 

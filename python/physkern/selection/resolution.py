@@ -10,13 +10,14 @@ import numpy as np
 
 from physkern._progress import progress
 from physkern.basis import Basis
-from physkern.errors import ResolutionWarning, warn
+from physkern.errors import RangeWarning, ResolutionWarning, warn
 from physkern.field import Field
 from physkern.prior import Prior, Settings
 from physkern.selection.adequacy import SHELL, missed_lines, sensor_record, shell_losses
 from physkern.selection.coordinates import Coordinates
 from physkern.selection.evidence import Evidence
 from physkern.selection.large import LargeEvidence
+from physkern.selection.neighbours import check_neighbours, crowding
 from physkern.selection.objective import Candidate, curvature, evaluate
 from physkern.selection.search import Search
 from physkern.selection.sources import Source, reach_for
@@ -27,6 +28,7 @@ _MOST_EXPLORED = 700  # up to which every start is tried again
 _RECORD_FUNCTIONS = 1400
 MOST_EXACT = 2500  # up to which the evidence is exact
 _MOST_LARGE = 250_000
+_SLOW = 10_000
 _LARGEST_GRID = 500_000  # of its FFTs, above three dimensions, where a ball fills little of its box
 
 _FIRST_REACH = {1: 20.5, 2: 8.5, 3: 4.3}
@@ -57,16 +59,24 @@ def select(
     # For a large basis that was given, the weights are those of the part of it that resolves the fit.
     level = selector.within_exact_budget()
     errors, sums = _standard_errors(level.best), level.best.point.evidence.sums
-    if level.wanted is not None and may_iterate and sums.boxed and not sensor_record(sums):
-        level = selector.grow(level, _MOST_LARGE)
+    crowded = None
+    if level.wanted is not None:
+        crowded = crowding(source.sample, sums.basis.torus.width) if source.sample else None
+        if may_iterate and sums.boxed and not sensor_record(sums):
+            if crowded and np.prod(2 * level.wanted) > _SLOW:
+                warn(f"the field needs very many modes, which makes the fit slow: {crowded}", ResolutionWarning)
+            level = selector.grow(level, _MOST_LARGE)
     if level.wanted is not None and basis is None:
         short, extent = np.flatnonzero(level.wanted > level.reach).tolist(), level.best.point.evidence.basis.extent
         names = ", ".join(repr(prior.names[axis]) if prior.names else str(axis) for axis in short)
+        enough = tuple(np.maximum(extent, level.wanted).astype(int).tolist())
         warn(
             f"the field has detail along axis {names} beyond the modes {extent} at which the automatic budget ends; "
-            f"to resolve more of it, set modes={tuple(np.maximum(extent, level.wanted).astype(int).tolist())} or more",
+            + (crowded or f"to resolve more of it, set modes={enough} or more"),
             ResolutionWarning,
         )
+    elif source.sample is not None:
+        check_neighbours(level.best.point, source.sample)
     return level.best.point.settings, basis or level.best.point.evidence.basis, errors
 
 
@@ -151,7 +161,8 @@ class _Selector:
             grown = search.improve(start)
             if before - grown.value > 10 * worthwhile and (jumps or basis.size > MOST_EXACT):
                 grown = search.vary_smoothness(grown)
-        else:
+            grown = search.take_up_lines(grown)
+        elif (grown := search.take_up_lines(start)) is start:
             return None, 0.0
         return grown, before - grown.value
 
@@ -202,7 +213,10 @@ def _is_exact(best: Candidate) -> bool:
 def _standard_errors(best: Candidate) -> dict[str, float]:
     coordinates = best.point.evidence.coordinates
     spread, indices = np.zeros(len(best.x)), np.flatnonzero(coordinates.free)
-    if best.point.settings.unknowns:
+    if unknowns := best.point.settings.unknowns:
+        at_end = ((best.x <= coordinates.lower) | (best.x >= coordinates.upper))[coordinates.unknowns]
+        for name in itertools.compress(unknowns, at_end):
+            warn(f"the unknown {name!r} is at the end of its range, {unknowns[name]:g}; widen the range", RangeWarning)
         # The objective is −2 log p. Where the data say nothing, a coordinate keeps the spread of its range.
         ranges = np.minimum(coordinates.upper - coordinates.lower, 20)[indices]
         spread[indices] = np.sqrt(np.linalg.inv(curvature(best, indices)[1] / 2 + np.diag(12 / ranges**2)).diagonal())

@@ -9,7 +9,7 @@ import scipy.optimize
 
 from physkern.domains import Box
 from physkern.errors import IllConditionedError
-from physkern.selection.adequacy import sensor_record
+from physkern.selection.adequacy import ignored_line, sensor_record
 from physkern.selection.coordinates import PHYSICS, SOBOLEV
 from physkern.selection.evidence import Evidence
 from physkern.selection.objective import TYPICAL_LENGTH, Candidate, evaluate, minimise
@@ -21,6 +21,7 @@ _STRONG, _MODERATE, _WEAK = 1e4, 10.0, 1.0
 _MARGIN = 10.0  # by which weaker physics must beat stronger, in −2 log evidence
 _MARGIN_PER_ROW = 0.3
 _SMOOTHER = 3  # orders above the least that are tried; on a line, where they are cheap, up to 6
+_MOST_LINES = 3
 _SCAN = 12  # points per unknown
 
 
@@ -53,9 +54,60 @@ class Search:
         found = [self.polish(x, smoothness) for x in starts]
         # A strong start that slid down to weak physics has already been where a weak one would go.
         slid = self._weights == [PHYSICS] and self.turned_down(found[0])
+        if slid and not previous and (grown := self._with_room_to_grow(starts[0], smoothness)):
+            found.append(self.improve(grown))
         if self._weights and not (previous or slid or self.evidence.prior.unknowns):
             found.append(self.polish(self._with_strength(first, smoothness, _WEAK), smoothness))
-        return self.vary_smoothness(self.preferred(found))
+        return self.take_up_lines(self.vary_smoothness(self.preferred(found)))
+
+    def _with_room_to_grow(self, x: np.ndarray, smoothness: int) -> Candidate | None:
+        """A far smaller λ, if it is better. A solution that grows beyond the rows needs one, or the physics slides."""
+        along = (np.arange(len(x)) == SOBOLEV) & self.coordinates.free
+        best = self._lowest([x - step * along for step in (0, 5, 10, 15, 20)], smoothness) if along.any() else None
+        return best if best and best.x[SOBOLEV] < x[SOBOLEV] - 5 else None
+
+    def take_up_lines(self, best: Candidate) -> Candidate:
+        """A prior that has written off a line as noise feels no pull towards it. So start from ones that admit it."""
+        smoothness, coordinates = self._orders[0], self.coordinates
+        for _ in range(_MOST_LINES):
+            if (line := ignored_line(best.point)) is None:
+                break
+            starts = [self._lowest(self._admitting(best, line, strong), smoothness) for strong in (False, True)]
+            found = [self.improve(start) for start in starts if start]
+            if starts[0] and self.evidence.movable[coordinates.unknowns].any():
+                found.append(self.polish(self._scan(self._without_physics(starts[0].x, smoothness)), smoothness))
+            if not found or self.preferred([best, trial := self.preferred(found)]) is best:
+                break
+            best = self.vary_smoothness(trial)
+        return best
+
+    def _admitting(self, previous: Candidate, line: int, strong: bool) -> list[np.ndarray]:
+        """Priors, from flat to steep, that spread the residuals' variance over the frequencies up to a line."""
+        coordinates, basis, guesses = self.coordinates, self.evidence.basis, []
+        has_physics, smoothness = PHYSICS in self._weights, self._orders[0]
+        if strong and not has_physics:
+            return []
+        for steepness in (0.5, 2, 8):
+            x = previous.x.copy()
+            lengths = np.minimum(TYPICAL_LENGTH, steepness / (np.pi * np.maximum(abs(basis.frequencies[line]), 1)))
+            x[coordinates.lengths] = np.log(lengths * basis.torus.width)
+            x = np.where(self.evidence.movable, x, previous.x)
+            sobolev = self._sobolev(x, smoothness)
+            admitted = sobolev <= sobolev[line]
+            level = (1 if strong else np.sum(admitted)) / (2 * self.evidence.sums.count)
+            x[SOBOLEV] += math.log(level / sobolev[line])
+            if has_physics:
+                diagonal = self.evidence.penalty.term(PHYSICS, coordinates.values(x)).diagonal
+                if (steepest := diagonal[: len(admitted)][admitted].max()) > 0:
+                    x[PHYSICS] = math.log(
+                        (_STRONG if strong else _WEAK) * np.sum(admitted) ** (2 * strong) * level / steepest
+                    )
+            guesses.append(np.where(self.evidence.movable, x, previous.x))
+        return guesses
+
+    def _lowest(self, guesses: list[np.ndarray], smoothness: int) -> Candidate | None:
+        starts = [start for x in guesses if (start := evaluate(self.evidence, x, smoothness))]
+        return min(starts, key=lambda candidate: candidate.value, default=None)
 
     def preferred(self, candidates: list[Candidate]) -> Candidate:
         """The best, unless one that obeys the physics far better comes within the margin."""
@@ -73,9 +125,7 @@ class Search:
         """The best settings of a smaller basis in this one; or a flat prior, if that is allowed and better."""
         same = previous.x.copy()
         same[SOBOLEV] += math.log(stiffening) * self.coordinates.free[SOBOLEV]
-        guesses = [same, self._flat(previous)] if or_flat else [same]
-        starts = [start for x in guesses if (start := evaluate(self.evidence, x, previous.point.settings.smoothness))]
-        return min(starts, key=lambda candidate: candidate.value, default=None)
+        return self._lowest([same, self._flat(previous)] if or_flat else [same], previous.point.settings.smoothness)
 
     def improve(self, start: Candidate) -> Candidate:
         return minimise(start, self.evidence.movable, self._tolerance)

@@ -25,12 +25,14 @@ _STREAM = {1: 2048, 2: 64, 3: 14}
 _STREAM_FUNCTIONS = 2000  # in more dimensions
 _SURVEY_ROWS = 50_000
 _SURVEY_FUNCTIONS = 1 << 15
+_MOST_COMPARED = 20_000  # rows; no basis with exact evidence can interpolate many more
 _SURVEY_WIDTH = 2  # modes on the other axes
 
 
 class Survey(NamedTuple):
     sums: Sums
-    residuals: np.ndarray  # their mean product with each function of the sums' basis
+    basis: Basis
+    residuals: np.ndarray  # their mean product with each function of the basis
 
 
 def reach_for(torus: Torus, functions: int) -> np.ndarray:
@@ -53,6 +55,10 @@ class Source:
     def __init__(self, sums: Sums) -> None:
         self._sums = sums
 
+    @cached_property
+    def sample(self) -> Rows | None:
+        return None
+
     def allows(self, basis: Basis) -> bool:
         return self._sums.covers(basis)
 
@@ -68,7 +74,7 @@ class Source:
         if fit.dimension in _FIRST_PASS and self._sums.boxed:
             data = self._sums.form(self._sums.basis)
             theta = fit.coefficients_in(data.basis)
-            yield Survey(self._sums, data.rhs - multiplier(data, theta.shape[1])(theta))
+            yield Survey(self._sums, data.basis, data.rhs - multiplier(data, theta.shape[1])(theta))
 
 
 class RowSource(Source):
@@ -84,30 +90,34 @@ class RowSource(Source):
         return np.inf
 
     @cached_property
-    def _sample(self) -> Rows | None:
+    def sample(self) -> Rows | None:
         return self._readings.sample(_SURVEY_ROWS)
 
     def sums(self, basis: Basis) -> Sums:
         torus, first = basis.torus, not hasattr(self, "_sums")
         if first or not self._sums.covers(basis):
             if torus.dimension in _FIRST_PASS:
-                least = min(_FIRST_PASS[torus.dimension], len(self._sample) if self._sample else _SURVEY_ROWS)
+                least = min(_FIRST_PASS[torus.dimension], len(self.sample) if self.sample else _SURVEY_ROWS)
                 extent = np.maximum(least if first else self._sums.basis.extent, 1.5 * np.array(basis.extent))
                 basis = Basis.box(torus, extent.astype(int).tolist())
-            self._sums = self._readings.sums(basis, SELECTION_TOLERANCE)
+            sums = self._readings.sums(basis, SELECTION_TOLERANCE)
+            copies = _copies(self.sample) if self.sample and sums.count <= _MOST_COMPARED else 0
+            self._sums = replace(sums, count=sums.count - copies, copies=copies)
         return self._sums
 
     def surveys(self, fit: Field) -> Iterator[Survey]:
         """Then from a sample of the rows: a long box on each axis, and as wide a one as the sample can fill."""
         yield from super().surveys(fit)
-        rows, d = self._sample, fit.dimension
+        rows, d = self.sample, fit.dimension
         if rows is None or d not in _FIRST_PASS or (rows.weights is not None and not rows.weights.any()):
             return
         # Rows that crowd into a part of the domain can show that much finer detail.
         sums = self._sums
         crowding = np.sum(abs(sums.of_weights / sums.weight) ** 2 - 1 / sums.count) / 2**d
+        # On a line, physics can afford one wave that turns several times between rows.
         longest = min(
-            int(len(rows) * max(1, crowding) / 2), _SURVEY_FUNCTIONS // (2 * (2 * _SURVEY_WIDTH + 1) ** (d - 1))
+            int(len(rows) * max(1, crowding, 8 * (d == 1)) / 2),
+            _SURVEY_FUNCTIONS // (2 * (2 * _SURVEY_WIDTH + 1) ** (d - 1)),
         )
         shapes = [*np.where(np.eye(d), longest, _SURVEY_WIDTH), np.full(d, int(len(rows) ** (1 / d) / 2))][
             : d + (d > 1)
@@ -117,4 +127,16 @@ class RowSource(Source):
         for modes in shapes:
             box = Basis.box(fit.basis.torus, modes.tolist())
             sums = Sums.of(rows, box, 1e-2).about(np.zeros(len(rows.y)))
-            yield Survey(sums, sums.form(box).rhs)
+            yield Survey(sums, box, sums.form(box).rhs)
+
+
+def _copies(rows: Rows) -> int:
+    """How many rows repeat another, if all that share a point share their values too, as in a resample.
+
+    Counted as readings, they would prove that there is no noise.
+    """
+    if len(np.unique(rows.y[0])) == len(rows):
+        return 0
+    table = np.column_stack([rows.points, rows.values])[slice(None) if rows.weights is None else rows.weights > 0]
+    distinct = np.unique(table, axis=0)
+    return len(table) - len(distinct) if np.diff(distinct[:, : len(rows.x)], axis=0).any(axis=1).all() else 0

@@ -1,0 +1,95 @@
+"""Data on which the evidence has a peak that takes the signal for noise. Defaults must get past it, or say so."""
+
+import numpy as np
+import physkern as pk
+import pytest
+
+Regressor = pk.PhysicsInformedRegressor
+(dt,) = pk.partials(1)
+
+
+def noisy(values, noise, seed=1):
+    return values + np.random.default_rng(seed).normal(0, noise, values.shape)
+
+
+def times(n, end):
+    return np.random.default_rng(0).uniform(0, end, (n, 1))
+
+
+def error(model, X, truth, noise):
+    return np.sqrt(np.mean((model.fit(X, noisy(truth, noise)).predict(X) - truth) ** 2, axis=0))
+
+
+@pytest.mark.parametrize("cycles", [9, 11, 14, 16.5, 21])
+def test_an_unknown_frequency_just_beyond_the_first_basis(cycles):
+    t, model = times(300, 2 * np.pi), Regressor(dt**2 + pk.Unknown("w", 1, 40) ** 2)
+    assert error(model, t, np.cos(cycles * t[:, 0]), 0.05) < 0.015
+    assert model.unknowns_["w"] == pytest.approx(cycles, abs=0.01)
+
+
+@pytest.mark.parametrize("period", [30, 14, 7])
+@pytest.mark.parametrize("modes", ["auto", 400])
+def test_a_weak_fast_wave_beside_a_strong_slow_one(period, modes):
+    t, slow, fast = np.arange(1095.0), 2 * np.pi / 365, 2 * np.pi / period
+    truth = 10 * np.sin(slow * t) + np.sin(fast * t)
+    assert error(Regressor(modes=modes), t[:, None], truth, 0.3) < 0.2
+    assert error(Regressor((dt**2 + slow**2) * (dt**2 + fast**2), modes=modes), t, truth, 0.3) < 0.05
+
+
+def test_the_same_on_a_plane():
+    X = np.random.default_rng(0).random((3000, 2))
+    assert error(Regressor(), X, 10 * np.sin(X @ [2, 1]) + np.sin(X @ [40, 25]), 0.3) < 0.15
+
+
+def test_a_smooth_target_does_not_erase_a_rough_one():
+    t = times(300, 10)
+    assert (error(Regressor(), t, np.hstack([t, np.cos(10 * t)]), 0.05) < 0.04).all()
+
+
+def test_bursts_at_regular_times_are_not_a_coarse_grid():
+    t = times(400, 1) + 100 * (np.arange(400) % 4)[:, None]
+    assert error(Regressor(), t, np.cos(9 * t[:, 0]), 0.05) < 0.02
+
+
+def test_a_known_wave_that_turns_between_rows():
+    t, w = times(100, 1), 2 * np.pi * 100
+    assert error(Regressor(dt**2 + w**2), t, np.sin(w * t[:, 0] + 1), 0.05) < 0.02
+
+
+@pytest.mark.parametrize("end", [10, 11, 14])
+def test_a_forecast_of_growth_keeps_its_physics(end):
+    t = times(200, 5)
+    model = Regressor(dt - 0.8, domain=pk.Box([0], [end])).fit(t, noisy(np.exp(0.8 * t[:, 0]), 0.5))
+    assert model.predict([10]) == pytest.approx(np.exp(8), rel=0.01)
+
+
+def test_copies_of_rows_are_not_taken_for_exact_readings():
+    X = np.random.default_rng(0).random((100, 2))
+    y = noisy(np.exp(X[:, 0]) * np.sin(X[:, 1]), 0.1)
+    once, twice = Regressor().fit(X, y), Regressor().fit(np.tile(X, (2, 1)), np.tile(y, 2))
+    np.testing.assert_allclose(twice.predict(X, return_std=True), once.predict(X, return_std=True), atol=1e-4)
+    assert twice.n_samples_seen_ == 200
+
+
+def test_rounded_readings_that_happen_to_agree_all_count():
+    y = np.round(noisy(np.full(400, 5.0), 2))
+    assert Regressor().fit(np.ones((400, 1)), y).predict([[1]], True)[1] == pytest.approx(y.std(ddof=1) / 20, rel=0.01)
+
+
+def test_a_stray_row_that_hides_the_field_is_reported():
+    X = np.random.default_rng(0).random((300, 2))
+    y = noisy(np.sin(3 * X[:, 0]) * np.exp(X[:, 1]), 0.02)
+    with pytest.warns(pk.ResolutionWarning, match="nine rows in ten .* stray rows"):
+        Regressor().fit(np.vstack([[0, 0], 1000 * X[1:] + [5e5, 5e6]]), y)
+
+
+@pytest.mark.parametrize("d, n", [(1, 20), (1, 5000), (2, 200), (3, 5000)])
+def test_pure_noise_is_not_reported(d, n):
+    rng = np.random.default_rng(0)
+    assert Regressor().fit(rng.random((n, d)), rng.normal(size=n)).noise_std_ == pytest.approx(1, abs=3 / n**0.5)
+
+
+def test_an_unknown_at_the_end_of_its_range_is_reported():
+    t = times(300, 10)
+    with pytest.warns(pk.RangeWarning, match="'w' is at the end of its range, 3.8"):
+        Regressor(dt**2 + pk.Unknown("w", 0.5, 3.8) ** 2).fit(t, noisy(np.cos(4 * t[:, 0]), 0.05))
