@@ -63,6 +63,13 @@ def test_a_forecast_of_growth_keeps_its_physics(end):
     assert model.predict([10]) == pytest.approx(np.exp(8), rel=0.01)
 
 
+def test_an_unknown_in_four_dimensions_gets_a_basis_that_can_obey_the_equation():
+    X, (time, *space) = np.random.default_rng(0).random((2000, 4)), pk.partials(4)
+    model = Regressor(time - pk.Unknown("diffusivity", 0.01, 1) * sum(axis**2 for axis in space))
+    model.fit(X, noisy(np.exp(-1.2 * X[:, 0]) * np.sin(2 * X[:, 1:]).prod(axis=1), 0.02))
+    assert model.unknowns_["diffusivity"] == pytest.approx(0.1, rel=0.06)
+
+
 def test_copies_of_rows_are_not_taken_for_exact_readings():
     X = np.random.default_rng(0).random((100, 2))
     y = noisy(np.exp(X[:, 0]) * np.sin(X[:, 1]), 0.1)

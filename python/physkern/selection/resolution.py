@@ -25,6 +25,7 @@ from physkern.selection.sources import Source, reach_for
 # Budgets, in basis functions. They bound time and memory, and unlike a clock they give the same fit on every machine.
 _FIRST_FUNCTIONS = 250
 _MOST_EXPLORED = 700  # up to which every start is tried again
+_MOST_FOR_UNKNOWNS = 1000  # up to which it grows for their sake alone
 _RECORD_FUNCTIONS = 1400
 MOST_EXACT = 2500  # up to which the evidence is exact
 _MOST_LARGE = 250_000
@@ -34,6 +35,7 @@ _LARGEST_GRID = 500_000  # of its FFTs, above three dimensions, where a ball fil
 _FIRST_REACH = {1: 20.5, 2: 8.5, 3: 4.3}
 _GROWTH = 1.4
 _EVIDENCE_GAIN = 4.0
+_OBEDIENT = 0.03  # a residual relative to the terms of the equation
 _TIE = 10.0
 _STIFFENING = 1e4  # of λ
 _ERROR_SHARE = 0.1
@@ -157,7 +159,7 @@ class _Selector:
                 return None, np.nan
         if small:
             grown = search.explore(start)
-        elif jumps or start.value < before + worthwhile:
+        elif jumps or start.value < before + worthwhile or (_may_bias(best) and basis.size <= MOST_EXACT):
             grown = search.improve(start)
             if before - grown.value > 10 * worthwhile and (jumps or basis.size > MOST_EXACT):
                 grown = search.vary_smoothness(grown)
@@ -174,6 +176,12 @@ class _Selector:
         worthwhile, losses = _worthwhile(best), shell_losses(point, reach)
         short = (gained > worthwhile) & (losses.evidence > worthwhile)
         short |= (gained > worthwhile or point.evidence.basis.size < _MOST_EXPLORED) & (losses.share > _ERROR_SHARE)
+        short |= (
+            not short.any()
+            and gained > _EVIDENCE_GAIN
+            and _may_bias(best)
+            and point.evidence.basis.size < _MOST_FOR_UNKNOWNS
+        )
         idle = (losses.evidence < worthwhile / 8) & (losses.share < _ERROR_SHARE / 8) & (reach > 6)
         grown = np.where(short, np.maximum(_GROWTH * reach, np.floor(reach) + 1.1), np.where(idle, SHELL, 1) * reach)
         lines = self._beyond_lines(best, reach, thorough=not short.any(), least=reach)
@@ -203,6 +211,12 @@ class _Selector:
 def _worthwhile(best: Candidate) -> float:
     """A gain in −2 log evidence that would move the fit by a fair share of its own error."""
     return _EVIDENCE_GAIN + _ERROR_SHARE * best.point.dimension
+
+
+def _may_bias(best: Candidate) -> bool:
+    """A basis that fits the rows may yet be too small to obey the equation, which biases its unknowns."""
+    operator = best.point.evidence.prior.operator
+    return operator is not None and bool(operator.unknowns) and best.point.disobedience > _OBEDIENT
 
 
 def _is_exact(best: Candidate) -> bool:
