@@ -39,10 +39,11 @@ def evidence_of(prior, X, y):
 
 
 def test_the_evidence_is_the_gaussian_likelihood():
+    """With a flat prior on σ, which takes one from the 60 rows."""
     X, y = readings(60)
     reference = problem(2, terms={(1, 0): 1.0, (0, 2): -0.2}, lower=[0, 0], upper=[1, 3], modes=(4, 5))
     covariance = np.eye(60) + reference.kernel(X, X) / 60
-    expected = 60 * np.log(y @ np.linalg.solve(covariance, y) / 60) + np.linalg.slogdet(covariance)[1]
+    expected = 59 * np.log(y @ np.linalg.solve(covariance, y) / 60) + np.linalg.slogdet(covariance)[1]
     found = evidence_of(Prior.checked(HEAT, SLAB), X, y).at(np.log([2e-6, 3e-3, 0.7, 0.7]), 2)
     assert found.value == pytest.approx(expected, abs=1e-6)
 

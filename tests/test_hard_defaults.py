@@ -5,7 +5,7 @@ import physkern as pk
 import pytest
 
 Regressor = pk.PhysicsInformedRegressor
-(dt,) = pk.partials(1)
+(dt,), SQUARE = pk.partials(1), pk.Box([0, 0], [1, 1])
 
 
 def noisy(values, noise, seed=1):
@@ -61,6 +61,37 @@ def test_a_forecast_of_growth_keeps_its_physics(end):
     t = times(200, 5)
     model = Regressor(dt - 0.8, domain=pk.Box([0], [end])).fit(t, noisy(np.exp(0.8 * t[:, 0]), 0.5))
     assert model.predict([10]) == pytest.approx(np.exp(8), rel=0.01)
+
+
+def test_a_forecast_that_has_to_give_up_its_physics_is_reported():
+    t = times(200, 5)
+    with pytest.warns(pk.ResolutionWarning, match="obeys the equation at the rows, but beyond them"):
+        Regressor(dt - 0.8, domain=pk.Box([0], [25])).fit(t, noisy(np.exp(0.8 * t[:, 0]), 0.5))
+
+
+def test_a_daily_cycle_on_a_few_sensors():
+    X = np.array([(t, x) for t in np.arange(126) / 6 for x in (0, 0.2, 0.5, 1)])
+    assert error(Regressor(), X, 5 * np.exp(-4 * X[:, 1]) * np.cos(X @ [2 * np.pi, -4]), 0.1) < 0.1
+
+
+def test_a_known_inflow_after_the_last_row():
+    def field(X):
+        return np.exp(-(((X[:, 1] - X[:, 0] + 0.6) / 0.1) ** 2)) + 0.3 * np.sin(5 * (X[:, 1] - X[:, 0]))
+
+    X, points = np.random.default_rng(0).random((100, 2)) * [0.4, 1], SQUARE.scatter(500)
+    inflow = pk.Condition.dirichlet(SQUARE, field, where=lambda X: X[:, 1] == 0)
+    model = Regressor(sum(pk.partials(2)), domain=SQUARE, conditions=[inflow]).fit(X, noisy(field(X), 0.02))
+    assert abs(model.predict(points) - field(points)).max() < 0.06
+
+
+def test_a_known_source_that_few_rows_see():
+    def squares(X):
+        return ((X - [0.4, 0.55]) ** 2).sum(axis=1) / 0.06**2
+
+    X = np.random.default_rng(0).random((100, 2))
+    source = lambda X: (squares(X) - 2) * np.exp(-squares(X) / 2) / 0.06**2  # noqa: E731
+    model = Regressor(pk.laplacian(2), domain=SQUARE, source=source).fit(X, noisy(np.exp(-squares(X) / 2), 0.02))
+    assert model.predict([[0.4, 0.55]]) == pytest.approx(1, abs=0.05)  # the misfit allowed to a source
 
 
 def test_an_unknown_in_four_dimensions_gets_a_basis_that_can_obey_the_equation():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -92,5 +93,6 @@ def _solve(request: Request, source: Source) -> tuple[Posterior, dict[str, float
     prior, settings, basis = request.prior, request.settings, request.basis
     errors: dict[str, float] = {}
     if basis is None or not settings.resolved:
-        settings, basis, errors = select(prior, settings, basis, source, request.solver != "cholesky")
+        targets = math.prod(request.target_shape)
+        settings, basis, errors = select(prior, settings, basis, source, targets, request.solver != "cholesky")
     return Posterior(prior, settings, basis, source.sums(basis), request.solver, request.target_shape), errors

@@ -143,10 +143,9 @@ class Prior:
             mean[functions] = factorise(block + Form(block.basis, [Diagonal(pivot)])).solve(penalty.rhs[functions])
         return mean
 
-    def residuals(self, field: Field, unknowns: dict[str, float], count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The root mean square of D f − g on about this many points, and that over the size of the equation's terms."""
+    def residuals(self, field: Field, unknowns: dict[str, float], points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The root mean square of D f − g at points of the domain, and that over the size of the equation's terms."""
         assert self.operator is not None
-        points = self.domain.scatter(count)
         rows, parts = (
             Rows(list(points.T), []),
             [-evaluate_function(self.source, points, "source", field.coefficients[0].size)],

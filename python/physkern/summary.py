@@ -35,7 +35,8 @@ class Summary:
         if posterior.prior.operator is None:
             return cls(*common, None, None, None)
         gain = physics_gain(posterior.prior, posterior.settings, posterior.basis, posterior.sums)
-        return cls(*common, *posterior.prior.residuals(posterior.field, posterior.settings.unknowns, 4096), gain)
+        points = posterior.prior.domain.scatter(4096)
+        return cls(*common, *posterior.prior.residuals(posterior.field, posterior.settings.unknowns, points), gain)
 
     def __repr__(self) -> str:
         posterior, settings = self.posterior, self.posterior.settings

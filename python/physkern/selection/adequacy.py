@@ -20,6 +20,7 @@ class Losses(NamedTuple):
 
     evidence: np.ndarray  # in −2 log evidence
     share: np.ndarray  # of the posterior variance on the domain: moved in the mean, or lost from the error bars
+    moved: np.ndarray  # in the mean, relative to the field
 
 
 def shell_losses(point: Point, reach: np.ndarray) -> Losses:

@@ -1,4 +1,4 @@
-"""−2 log evidence = n log(R_min − Q_min) + log det(T + P) − log det P, with the noise level profiled out."""
+"""−2 log evidence = (n − 1) log(R_min − Q_min) + log det(T + P) − log det P, with the noise level taken out."""
 
 from __future__ import annotations
 
@@ -51,7 +51,9 @@ class Point(ABC):
         self.evidence, self.x, self.settings = evidence, x, settings
         self.terms = evidence.penalty.terms(settings)
         self.free_constant = evidence.prior.leaves_constant_free(settings)
-        self.count = evidence.sums.count - self.free_constant
+        # One row is spared, which is a prior on the noise that is flat in σ and not in log σ. Without it, a few rows
+        # often pass for exact, since the evidence levels off where the fit interpolates them.
+        self.count = max(0, evidence.sums.count - self.free_constant - 1)
         self._slopes: dict[int, Scaled] = {}
 
     @property
@@ -63,7 +65,10 @@ class Point(ABC):
     @cached_property
     def disobedience(self) -> float:
         """The fit's PDE residual relative to the equation's terms: near 0 if it obeys, and near 1 if it does not."""
-        return float(self.evidence.prior.residuals(self.field, self.settings.unknowns, 200)[1].mean())
+        return self.disobedience_at(self.evidence.prior.domain.scatter(200))
+
+    def disobedience_at(self, points: np.ndarray) -> float:
+        return float(self.evidence.prior.residuals(self.field, self.settings.unknowns, points)[1].mean())
 
     def slope(self, index: int) -> Scaled:
         if index not in self._slopes:
@@ -87,9 +92,9 @@ class Point(ABC):
         """The effective dimension."""
 
     @abstractmethod
-    def shell_loss(self, shell: np.ndarray) -> tuple[float, float]:
-        """What dropping these functions would cost: in −2 log evidence, and as a share of the posterior variance on
-        the domain that would be moved in the mean or lost from the error bars.
+    def shell_loss(self, shell: np.ndarray) -> tuple[float, float, float]:
+        """What dropping these functions would cost: in −2 log evidence; as a share of the posterior variance on
+        the domain that would be moved in the mean or lost from the error bars; and relative to the field.
         """
 
 
@@ -152,16 +157,28 @@ class ExactPoint(Point):
         information -= np.einsum("it,jt,t->ij", work, work, precision / self.noise)
         return gradient, (information + information.T) / 2
 
-    def shell_loss(self, shell: np.ndarray) -> tuple[float, float]:
+    def _on_domain(self, coefficients: np.ndarray) -> np.ndarray:
+        return np.einsum("kt,kt->t", coefficients, self.evidence.mean_square.times(coefficients))
+
+    def distance_to(self, other: Point) -> float:
+        """How far another fit is from this one over the domain, in this one's error bars."""
+        variance = self.evidence.mean_square.trace_with(self.inverse) * self.noise / self.evidence.sums.count
+        return float(np.sqrt(abs(self._on_domain(other.theta - self.theta) / variance).max()))
+
+    def shell_loss(self, shell: np.ndarray) -> tuple[float, float, float]:
         """Dropping functions is conditioning on their coefficients being zero."""
         covariance, on_domain, scale = self.inverse, self.evidence.mean_square, self.noise / self.evidence.sums.count
         block = Cholesky(covariance[np.ix_(shell, shell)].T)
         surprise, lost = (block.whiten(np.asfortranarray(part[shell])) for part in (self.theta, covariance))
         lost_on_domain = product(lost, product(on_domain.matrix, lost.T))
         occam = block.log_determinant() - Cholesky(self.prior_inverse[np.ix_(shell, shell)].T).log_determinant()
-        moved = (np.einsum("it,ij,jt->t", surprise, lost_on_domain, surprise) / scale).max()
-        share = max(moved, np.trace(lost_on_domain)) / on_domain.trace_with(covariance)
-        return ((surprise**2).sum(axis=0) / scale).max() + occam, share
+        moved = np.einsum("it,ij,jt->t", surprise, lost_on_domain, surprise)
+        share = max((moved / scale).max(), np.trace(lost_on_domain)) / on_domain.trace_with(covariance)
+        return (
+            ((surprise**2).sum(axis=0) / scale).max() + occam,
+            share,
+            np.sqrt(abs(moved / (self._on_domain(self.theta) + self.noise)).max()),
+        )
 
 
 def _diagonal_of(matrix: np.ndarray) -> np.ndarray:

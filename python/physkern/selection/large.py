@@ -82,7 +82,7 @@ class LargePoint(Point):
     def dimension(self) -> float:
         return float(self._decided.sum())
 
-    def shell_loss(self, shell: np.ndarray) -> tuple[float, float]:
+    def shell_loss(self, shell: np.ndarray) -> tuple[float, float, float]:
         """What the shell is expected to cost, if the prior is right."""
         gain = self._average(lambda rho: (rho / self._penalty[shell] - np.log1p(rho / self._penalty[shell])).sum())
-        return float(gain), float(self._decided[shell].sum()) / self.dimension
+        return float(gain), float(self._decided[shell].sum()) / self.dimension, 0.0

@@ -14,10 +14,11 @@ from physkern.errors import RangeWarning, ResolutionWarning, warn
 from physkern.field import Field
 from physkern.prior import Prior, Settings
 from physkern.selection.adequacy import SHELL, missed_lines, sensor_record, shell_losses
+from physkern.selection.checks import check_forecast, check_neighbours, crowding
 from physkern.selection.coordinates import Coordinates
 from physkern.selection.evidence import Evidence
+from physkern.selection.given import Given
 from physkern.selection.large import LargeEvidence
-from physkern.selection.neighbours import check_neighbours, crowding
 from physkern.selection.objective import Candidate, curvature, evaluate
 from physkern.selection.search import Search
 from physkern.selection.sources import Source, reach_for
@@ -26,7 +27,7 @@ from physkern.selection.sources import Source, reach_for
 _FIRST_FUNCTIONS = 250
 _MOST_EXPLORED = 700  # up to which every start is tried again
 _MOST_FOR_UNKNOWNS = 1000  # up to which it grows for their sake alone
-_RECORD_FUNCTIONS = 1400
+_RECORD_FUNCTIONS = _MOST_FOR_GIVEN = 1400
 MOST_EXACT = 2500  # up to which the evidence is exact
 _MOST_LARGE = 250_000
 _SLOW = 10_000
@@ -39,6 +40,7 @@ _OBEDIENT = 0.03  # a residual relative to the terms of the equation
 _TIE = 10.0
 _STIFFENING = 1e4  # of λ
 _ERROR_SHARE = 0.1
+_BEYOND_BARS, _VISIBLE = 4.0, 0.02  # a change, as a share of the posterior variance and relative to the field
 _NEGLIGIBLE = 1e-9  # a noise variance that counts as none, relative to that of y
 
 
@@ -50,12 +52,13 @@ class _Level(NamedTuple):
 
 
 def select(
-    prior: Prior, request: Settings, basis: Basis | None, source: Source, may_iterate: bool
+    prior: Prior, request: Settings, basis: Basis | None, source: Source, targets: int, may_iterate: bool
 ) -> tuple[Settings, Basis, dict[str, float]]:
     """Resolve what `request` leaves open, and the basis if there is none. Also gives the unknowns' standard errors."""
-    selector = _Selector(prior, request, source)
+    selector = _Selector(prior, request, source, targets)
     if basis is not None and (basis.size <= MOST_EXACT or not source.sums(basis).boxed):
-        best = selector.search(basis, exact=True).explore(None)
+        best = (search := selector.search(basis, exact=True)).explore(None)
+        best = search.trust(best) if selector.given else best
         return best.point.settings, basis, _standard_errors(best)
 
     # For a large basis that was given, the weights are those of the part of it that resolves the fit.
@@ -64,7 +67,9 @@ def select(
     crowded = None
     if level.wanted is not None:
         crowded = crowding(source.sample, sums.basis.torus.width) if source.sample else None
-        if may_iterate and sums.boxed and not sensor_record(sums):
+        # The approximate evidence needs rows enough, all over, to decide the detail.
+        for_rows = not (selector.given and sums.count < 4 * MOST_EXACT) and not sensor_record(sums)
+        if may_iterate and sums.boxed and for_rows:
             if crowded and np.prod(2 * level.wanted) > _SLOW:
                 warn(f"the field needs very many modes, which makes the fit slow: {crowded}", ResolutionWarning)
             level = selector.grow(level, _MOST_LARGE)
@@ -77,15 +82,19 @@ def select(
             + (crowded or f"to resolve more of it, set modes={enough} or more"),
             ResolutionWarning,
         )
-    elif source.sample is not None:
-        check_neighbours(level.best.point, source.sample)
+    elif basis is None:
+        selector.given.check_met(level.best.point)
+        if source.sample is not None:
+            check_neighbours(level.best.point, source.sample)
+            check_forecast(level.best.point, source.sample)
     return level.best.point.settings, basis or level.best.point.evidence.basis, errors
 
 
 class _Selector:
-    def __init__(self, prior: Prior, request: Settings, source: Source) -> None:
+    def __init__(self, prior: Prior, request: Settings, source: Source, targets: int) -> None:
         self._prior, self._request, self._source = prior, request, source
         self._coordinates, self._torus = Coordinates(prior, request), prior.domain.torus
+        self.given = Given(prior, targets)
 
     def search(self, basis: Basis, exact: bool = False) -> Search:
         kind = Evidence if exact or basis.size <= MOST_EXACT else LargeEvidence
@@ -97,6 +106,7 @@ class _Selector:
         if any(operator.has_functions for operator in self._prior.operators):
             first = first * 2 ** (1 / d)  # coefficients have detail of their own, which the field inherits
         first = self._within_budget(np.minimum(first, 0.9), first, MOST_EXACT)
+        first = self.given.reach(first, lambda basis: basis.size <= _MOST_FOR_GIVEN and self._source.allows(basis))
         search = self.search(Basis.ellipsoid(self._torus, first))
         level = _Level(first, search.explore(None))
         record = sensor_record(search.evidence.sums)
@@ -123,6 +133,8 @@ class _Selector:
 
     def grow(self, level: _Level, functions: int) -> _Level:
         reach, best, gained, wanted = level
+        if self.given and wanted is None:
+            best = Search(best.point.evidence, self._request.smoothness).trust(best)
         for _ in progress(itertools.count(), "choosing modes"):
             wanted = self._wanted(best, reach, gained) if wanted is None else wanted
             if not (wanted > reach).any():
@@ -150,7 +162,7 @@ class _Selector:
         if type(old) is not type(search.evidence):  # exact and approximate values do not compare
             same = type(search.evidence)(self._prior, old.basis, old.sums, self._coordinates)
             before = again.value if (again := evaluate(same, best.x, best.point.settings.smoothness)) else np.inf
-        small, worthwhile = basis.size <= _MOST_EXPLORED, _worthwhile(best)
+        small, exact, worthwhile = basis.size <= _MOST_EXPLORED, basis.size <= MOST_EXACT, _worthwhile(best)
         start = best if small and not jumps else search.carry_over(best, jumps)
         if start is None:
             # A basis that is far too small strains its highest frequencies, with weights that a larger cannot solve.
@@ -159,14 +171,14 @@ class _Selector:
                 return None, np.nan
         if small:
             grown = search.explore(start)
-        elif jumps or start.value < before + worthwhile or (_may_bias(best) and basis.size <= MOST_EXACT):
+        elif jumps or start.value < before + worthwhile or (exact and (self.given or _may_bias(best))):
             grown = search.improve(start)
-            if before - grown.value > 10 * worthwhile and (jumps or basis.size > MOST_EXACT):
+            if before - grown.value > 10 * worthwhile and (jumps or not exact):
                 grown = search.vary_smoothness(grown)
             grown = search.take_up_lines(grown)
         elif (grown := search.take_up_lines(start)) is start:
             return None, 0.0
-        return grown, before - grown.value
+        return search.trust(grown) if self.given and exact else grown, before - grown.value
 
     def _wanted(self, best: Candidate, reach: np.ndarray, gained: float) -> np.ndarray:
         point = best.point
@@ -182,6 +194,8 @@ class _Selector:
             and _may_bias(best)
             and point.evidence.basis.size < _MOST_FOR_UNKNOWNS
         )
+        # The evidence is blind to detail that was given for places with no rows.
+        short |= bool(self.given) & (losses.share > _BEYOND_BARS) & (losses.moved > _VISIBLE)
         idle = (losses.evidence < worthwhile / 8) & (losses.share < _ERROR_SHARE / 8) & (reach > 6)
         grown = np.where(short, np.maximum(_GROWTH * reach, np.floor(reach) + 1.1), np.where(idle, SHELL, 1) * reach)
         lines = self._beyond_lines(best, reach, thorough=not short.any(), least=reach)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import cast
 
 import numpy as np
 import scipy.optimize
@@ -11,18 +12,19 @@ from physkern.domains import Box
 from physkern.errors import IllConditionedError
 from physkern.selection.adequacy import ignored_line, sensor_record
 from physkern.selection.coordinates import PHYSICS, SOBOLEV
-from physkern.selection.evidence import Evidence
+from physkern.selection.evidence import Evidence, ExactPoint
 from physkern.selection.objective import TYPICAL_LENGTH, Candidate, evaluate, minimise
-from physkern.sobolev import sobolev_weights
+from physkern.selection.starts import MODERATE, STRONG, WEAK, Starts
 from physkern.solvers.dense import ADVICE
 
-# Strengths: a term's penalty on smooth fields, relative to the Sobolev term's.
-_STRONG, _MODERATE, _WEAK = 1e4, 10.0, 1.0
 _MARGIN = 10.0  # by which weaker physics must beat stronger, in −2 log evidence
 _MARGIN_PER_ROW = 0.3
 _SMOOTHER = 3  # orders above the least that are tried; on a line, where they are cheap, up to 6
 _MOST_LINES = 3
 _SCAN = 12  # points per unknown
+
+_RAISE, _MOST_RAISES = 30.0, 3
+_TRUST, _HOPELESS = 4.0, 300.0  # losses in −2 log evidence: one that is accepted, and one that is past mending
 
 
 class Search:
@@ -39,14 +41,14 @@ class Search:
         # Rows on a few lines cannot test the physics between them, and each line's own series flatters a model without
         # it, by an amount that grows with the rows. There the physics must be contradicted, not merely unneeded.
         self._margin = _MARGIN + (_MARGIN_PER_ROW * evidence.sums.count if sensor_record(evidence.sums) else 0)
-        free = self.coordinates.free
-        self._weights = [i for i in range(PHYSICS, self.coordinates.weights.stop) if free[i]]
+        self._starts = Starts(evidence)
+        self._weights = self._starts.weights
 
     def explore(self, previous: Candidate | None) -> Candidate:
         """From strong physics, from weak physics, and from the best of a smaller basis."""
         smoothness = previous.point.settings.smoothness if previous else self._orders[0]
-        first = self._first_guess(smoothness)
-        starts = [self._with_strength(first, smoothness, _STRONG)]
+        first = self._starts.first_guess(smoothness)
+        starts = [self._starts.with_strength(first, smoothness, STRONG)]
         if previous:
             starts.append(previous.x)
         if self.evidence.prior.unknowns:
@@ -55,9 +57,10 @@ class Search:
         # A strong start that slid down to weak physics has already been where a weak one would go.
         slid = self._weights == [PHYSICS] and self.turned_down(found[0])
         if slid and not previous and (grown := self._with_room_to_grow(starts[0], smoothness)):
-            found.append(self.improve(grown))
+            # It gets no margin for its obedience: a prior with that much room swings wildly beyond the rows.
+            found[0] = min(found[0], self.improve(grown), key=lambda candidate: candidate.value)
         if self._weights and not (previous or slid or self.evidence.prior.unknowns):
-            found.append(self.polish(self._with_strength(first, smoothness, _WEAK), smoothness))
+            found.append(self.polish(self._starts.with_strength(first, smoothness, WEAK), smoothness))
         return self.take_up_lines(self.vary_smoothness(self.preferred(found)))
 
     def _with_room_to_grow(self, x: np.ndarray, smoothness: int) -> Candidate | None:
@@ -66,13 +69,36 @@ class Search:
         best = self._lowest([x - step * along for step in (0, 5, 10, 15, 20)], smoothness) if along.any() else None
         return best if best and best.x[SOBOLEV] < x[SOBOLEV] - 5 else None
 
+    def trust(self, best: Candidate) -> Candidate:
+        """Raises the weights while that moves the field beyond its error bars and the rows allow it. Where those say
+        nothing, what was given is all that is known. For the exact evidence only.
+        """
+        limit, others = best.value + _TRUST, self.evidence.movable.copy()
+        others[self._weights] = False
+        for group in [self._weights, *([index] for index in self._weights[::-1] if len(self._weights) > 1)]:
+            for _ in range(_MOST_RAISES if group else 0):
+                x = best.x.copy()
+                x[group] += math.log(_RAISE)
+                trial = evaluate(self.evidence, x, best.point.settings.smoothness)
+                if trial is None or cast(ExactPoint, best.point).distance_to(trial.point) < 1:
+                    break
+                if limit < trial.value < limit + _HOPELESS:
+                    trial = minimise(trial, others, _TRUST / 2)
+                if not trial.value < limit:
+                    break
+                best = trial
+        return best
+
     def take_up_lines(self, best: Candidate) -> Candidate:
         """A prior that has written off a line as noise feels no pull towards it. So start from ones that admit it."""
         smoothness, coordinates = self._orders[0], self.coordinates
         for _ in range(_MOST_LINES):
             if (line := ignored_line(best.point)) is None:
                 break
-            starts = [self._lowest(self._admitting(best, line, strong), smoothness) for strong in (False, True)]
+            starts = [
+                self._lowest(self._starts.admitting(best, line, smoothness, strong), smoothness)
+                for strong in (False, True)
+            ]
             found = [self.improve(start) for start in starts if start]
             if starts[0] and self.evidence.movable[coordinates.unknowns].any():
                 found.append(self.polish(self._scan(self._without_physics(starts[0].x, smoothness)), smoothness))
@@ -80,30 +106,6 @@ class Search:
                 break
             best = self.vary_smoothness(trial)
         return best
-
-    def _admitting(self, previous: Candidate, line: int, strong: bool) -> list[np.ndarray]:
-        """Priors, from flat to steep, that spread the residuals' variance over the frequencies up to a line."""
-        coordinates, basis, guesses = self.coordinates, self.evidence.basis, []
-        has_physics, smoothness = PHYSICS in self._weights, self._orders[0]
-        if strong and not has_physics:
-            return []
-        for steepness in (0.5, 2, 8):
-            x = previous.x.copy()
-            lengths = np.minimum(TYPICAL_LENGTH, steepness / (np.pi * np.maximum(abs(basis.frequencies[line]), 1)))
-            x[coordinates.lengths] = np.log(lengths * basis.torus.width)
-            x = np.where(self.evidence.movable, x, previous.x)
-            sobolev = self._sobolev(x, smoothness)
-            admitted = sobolev <= sobolev[line]
-            level = (1 if strong else np.sum(admitted)) / (2 * self.evidence.sums.count)
-            x[SOBOLEV] += math.log(level / sobolev[line])
-            if has_physics:
-                diagonal = self.evidence.penalty.term(PHYSICS, coordinates.values(x)).diagonal
-                if (steepest := diagonal[: len(admitted)][admitted].max()) > 0:
-                    x[PHYSICS] = math.log(
-                        (_STRONG if strong else _WEAK) * np.sum(admitted) ** (2 * strong) * level / steepest
-                    )
-            guesses.append(np.where(self.evidence.movable, x, previous.x))
-        return guesses
 
     def _lowest(self, guesses: list[np.ndarray], smoothness: int) -> Candidate | None:
         starts = [start for x in guesses if (start := evaluate(self.evidence, x, smoothness))]
@@ -125,7 +127,9 @@ class Search:
         """The best settings of a smaller basis in this one; or a flat prior, if that is allowed and better."""
         same = previous.x.copy()
         same[SOBOLEV] += math.log(stiffening) * self.coordinates.free[SOBOLEV]
-        return self._lowest([same, self._flat(previous)] if or_flat else [same], previous.point.settings.smoothness)
+        return self._lowest(
+            [same, self._starts.flat(previous)] if or_flat else [same], previous.point.settings.smoothness
+        )
 
     def improve(self, start: Candidate) -> Candidate:
         return minimise(start, self.evidence.movable, self._tolerance)
@@ -136,27 +140,17 @@ class Search:
         If the basis can interpolate the rows, there may be a second peak: slight noise and a rough field.
         """
         smoothness = self._orders[0]
-        x = self._first_guess(smoothness)
+        x = self._starts.first_guess(smoothness)
         x[self.coordinates.unknowns] = previous.x[self.coordinates.unknowns]
-        starts = [self._with_strength(x, smoothness, _STRONG)]
+        starts = [self._starts.with_strength(x, smoothness, STRONG)]
         if interpolates and self.coordinates.free[SOBOLEV]:
             basis, lengths = self.evidence.basis, self.coordinates.lengths
             x[lengths] = np.log(np.minimum(TYPICAL_LENGTH, 2 / np.maximum(basis.extent, 1)) * basis.torus.width)
             x[SOBOLEV] = math.log(1e-6 / basis.torus.volume)
-            starts.append(self._with_strength(np.where(self.coordinates.free, x, previous.x), smoothness, _MODERATE))
-        return self.preferred([self.polish(start, smoothness) for start in starts])
-
-    def _flat(self, previous: Candidate) -> np.ndarray:
-        """A prior that spreads the variance of the residuals evenly over the basis, with at most weak physics."""
-        coordinates, basis, x = self.coordinates, self.evidence.basis, previous.x.copy()
-        x[coordinates.lengths] = np.minimum(
-            x[coordinates.lengths], np.log(0.2 * basis.torus.width / np.maximum(basis.extent, 1))
-        )
-        x[SOBOLEV] = math.log(basis.size / (4 * self.evidence.sums.count * basis.torus.volume))
-        if PHYSICS in self._weights:
-            steepest = self.evidence.penalty.term(PHYSICS, coordinates.values(x)).diagonal.max()
-            x[PHYSICS] = min(x[PHYSICS], x[SOBOLEV] + math.log(basis.torus.volume / steepest) if steepest > 0 else 0)
-        return np.where(self.evidence.movable, x, previous.x)
+            starts.append(
+                self._starts.with_strength(np.where(self.coordinates.free, x, previous.x), smoothness, MODERATE)
+            )
+        return self.take_up_lines(self.preferred([self.polish(start, smoothness) for start in starts]))
 
     def polish(self, x: np.ndarray, smoothness: int, movable: np.ndarray | None = None) -> Candidate:
         free, x = self.coordinates.free, x.copy()
@@ -172,7 +166,7 @@ class Search:
         for direction in (1, -1):
             begun, smoothness = best, best.point.settings.smoothness + direction
             while smoothness in self._orders:
-                start = evaluate(self.evidence, self._carried_to(best, smoothness), smoothness)
+                start = evaluate(self.evidence, self._starts.carried_to(best, smoothness), smoothness)
                 if start is None or self.preferred([best, trial := self.improve(start)]) is best:
                     break
                 skips = direction == 1 and best.value - trial.value > 300
@@ -180,42 +174,6 @@ class Search:
             if best is not begun:
                 break
         return best
-
-    def _sobolev(self, x: np.ndarray, smoothness: int) -> np.ndarray:
-        """λ V S_k for each frequency."""
-        basis = self.evidence.basis
-        weights = sobolev_weights((basis.omega * np.exp(x[self.coordinates.lengths])) ** 2, smoothness)
-        return math.exp(x[SOBOLEV]) * basis.torus.volume * weights
-
-    def _first_guess(self, smoothness: int) -> np.ndarray:
-        """Typical length scales, and a λ at which the data decide about a quarter of the basis."""
-        coordinates, basis = self.coordinates, self.evidence.basis
-        x = np.zeros(len(coordinates.free))
-        x[coordinates.lengths] = np.log(TYPICAL_LENGTH * basis.torus.width)
-        x[coordinates.unknowns] = (
-            coordinates.lower[coordinates.unknowns] + coordinates.upper[coordinates.unknowns]
-        ) / 2
-        x = np.where(coordinates.free, x, coordinates.given)
-        if coordinates.free[SOBOLEV]:
-            decided = min(len(basis.frequencies) // 4, self.evidence.sums.count // 4)
-            x[SOBOLEV] = -math.log(10 * np.sort(self._sobolev(x, smoothness))[decided])
-        return x
-
-    def _with_strength(self, x: np.ndarray, smoothness: int, wanted: float) -> np.ndarray:
-        x, basis, smooth = x.copy(), self.evidence.basis, self.evidence.smooth
-        reference = smooth @ basis.per_function(self._sobolev(x, smoothness))
-        for index in self._weights:
-            size = smooth @ self.evidence.penalty.term(index, self.coordinates.values(x)).diagonal
-            x[index] = math.log(wanted * reference / size) if size > 0 else 0.0
-        return x
-
-    def _carried_to(self, candidate: Candidate, smoothness: int) -> np.ndarray:
-        """Coordinates for another order, with the same penalty on the frequencies that the data half decide."""
-        x = candidate.x.copy()
-        before, after = self._sobolev(x, candidate.point.settings.smoothness), self._sobolev(x, smoothness)
-        undecided = before / (1 + before) ** 2
-        x[SOBOLEV] += self.coordinates.free[SOBOLEV] * (undecided @ np.log(before / after)) / undecided.sum()
-        return x
 
     def _without_physics(self, x: np.ndarray, smoothness: int) -> Candidate:
         movable = self.coordinates.free.copy()
@@ -232,15 +190,17 @@ class Search:
             plain.point.field,
         )
 
+        points = prior.domain.scatter(500)
+
         def at(values: np.ndarray) -> np.ndarray:
             return np.concatenate([plain.x[: coordinates.lengths.stop], values])
 
         def residual(values: np.ndarray) -> float:
-            return float(prior.residuals(field, coordinates.values(at(values)), 500)[0].sum())
+            return float(prior.residuals(field, coordinates.values(at(values)), points)[0].sum())
 
         def start(values: np.ndarray) -> np.ndarray:
             """With physics that weighs as much as the smoothness on this very fit, which makes their peak broad."""
-            x = self._with_strength(at(values), smoothness, _MODERATE)
+            x = self._starts.with_strength(at(values), smoothness, MODERATE)
             if PHYSICS in self._weights and (misfit := residual(values)) > 0:
                 share = plain.point.noise.mean() * max(plain.point.dimension, 1) / self.evidence.sums.count
                 x[PHYSICS] = math.log(share / (prior.domain.volume * misfit**2))

@@ -8,11 +8,13 @@ import scipy.spatial
 from physkern._inputs import Rows
 from physkern.errors import ResolutionWarning, warn
 from physkern.operators import IDENTITY
+from physkern.selection.coordinates import PHYSICS
 from physkern.selection.evidence import Point
 
 _ROWS = 3000
 _NOISE_SHARE = 0.1  # of the variance of y, under which the fit is good whatever is left
 _CORRELATION = 0.5
+_DISOBEDIENT = 0.15  # a residual relative to the terms of the equation
 _CROWDED = 0.02  # of the width, that holds nine rows in ten
 
 
@@ -32,6 +34,26 @@ def check_neighbours(point: Point, sample: Rows) -> None:
         warn(
             "neighbouring rows share much of what the fit takes for noise, so the field has finer detail than the "
             f"automatic modes resolve, or the noise is correlated: {crowding(sample, width) or 'set modes'}",
+            ResolutionWarning,
+        )
+
+
+def check_forecast(point: Point, sample: Rows) -> None:
+    """An equation that holds at the rows should not be given up beyond them."""
+    prior = point.evidence.prior
+    if prior.operator is None or not point.evidence.coordinates.free[PHYSICS] or point.disobedience < _DISOBEDIENT:
+        return
+    points = _distinct(sample).points
+    points, domain = points[prior.domain.contains(points)], prior.domain.scatter(2000)
+    if not len(points):
+        return
+    beyond = domain[((domain < points.min(axis=0)) | (domain > points.max(axis=0))).any(axis=1)]
+    far = point.disobedience_at(beyond) if len(beyond) > len(domain) / 5 else 0
+    if far > _DISOBEDIENT and point.disobedience_at(points) < min(_DISOBEDIENT, far / 5):
+        warn(
+            f"the fit obeys the equation at the rows, but beyond them its residual is {far:.0%} of its terms, so do "
+            "not trust a forecast. The solution may grow too much there, or need more modes: shorten the domain, or "
+            "set modes",
             ResolutionWarning,
         )
 
