@@ -101,6 +101,16 @@ def test_an_unknown_in_four_dimensions_gets_a_basis_that_can_obey_the_equation()
     assert model.unknowns_["diffusivity"] == pytest.approx(0.1, rel=0.06)
 
 
+def test_the_error_of_a_stiffness_allows_for_what_the_prior_can_make_up():
+    (time, space), scores = pk.partials(2), []
+    for seed in range(8):
+        X = np.random.default_rng(seed).random((150, 2))
+        y = noisy(np.sin(np.pi * X[:, 1]) * np.cos(0.3 * np.pi**2 * X[:, 0]), 0.03, 99 + seed)
+        model = Regressor(time**2 + pk.Unknown("a", 0.001, 10) * space**4, domain=SQUARE).fit(X, y)
+        scores.append((model.unknowns_["a"] - 0.09) / model.unknowns_std_["a"])
+    assert np.sqrt(np.mean(np.square(scores))) < 2.5
+
+
 def test_copies_of_rows_are_not_taken_for_exact_readings():
     X = np.random.default_rng(0).random((100, 2))
     y = noisy(np.exp(X[:, 0]) * np.sin(X[:, 1]), 0.1)

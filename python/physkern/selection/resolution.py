@@ -10,7 +10,7 @@ import numpy as np
 
 from physkern._progress import progress
 from physkern.basis import Basis
-from physkern.errors import RangeWarning, ResolutionWarning, warn
+from physkern.errors import ResolutionWarning, warn
 from physkern.field import Field
 from physkern.prior import Prior, Settings
 from physkern.selection.adequacy import SHELL, missed_lines, sensor_record, shell_losses
@@ -19,9 +19,10 @@ from physkern.selection.coordinates import Coordinates
 from physkern.selection.evidence import Evidence
 from physkern.selection.given import Given
 from physkern.selection.large import LargeEvidence
-from physkern.selection.objective import Candidate, curvature, evaluate
+from physkern.selection.objective import Candidate, evaluate
 from physkern.selection.search import Search
 from physkern.selection.sources import Source, reach_for
+from physkern.selection.unknowns import standard_errors
 
 # Budgets, in basis functions. They bound time and memory, and unlike a clock they give the same fit on every machine.
 _FIRST_FUNCTIONS = 250
@@ -59,11 +60,11 @@ def select(
     if basis is not None and (basis.size <= MOST_EXACT or not source.sums(basis).boxed):
         best = (search := selector.search(basis, exact=True)).explore(None)
         best = search.trust(best) if selector.given else best
-        return best.point.settings, basis, _standard_errors(best)
+        return best.point.settings, basis, standard_errors(best)
 
     # For a large basis that was given, the weights are those of the part of it that resolves the fit.
     level = selector.within_exact_budget()
-    errors, sums = _standard_errors(level.best), level.best.point.evidence.sums
+    errors, sums = standard_errors(level.best), level.best.point.evidence.sums
     crowded = None
     if level.wanted is not None:
         crowded = crowding(source.sample, sums.basis.torus.width) if source.sample else None
@@ -236,16 +237,3 @@ def _may_bias(best: Candidate) -> bool:
 def _is_exact(best: Candidate) -> bool:
     sums = best.point.evidence.sums
     return bool((best.point.noise <= _NEGLIGIBLE * sums.variance + 2 * sums.noise_floor).all())
-
-
-def _standard_errors(best: Candidate) -> dict[str, float]:
-    coordinates = best.point.evidence.coordinates
-    spread, indices = np.zeros(len(best.x)), np.flatnonzero(coordinates.free)
-    if unknowns := best.point.settings.unknowns:
-        at_end = ((best.x <= coordinates.lower) | (best.x >= coordinates.upper))[coordinates.unknowns]
-        for name in itertools.compress(unknowns, at_end):
-            warn(f"the unknown {name!r} is at the end of its range, {unknowns[name]:g}; widen the range", RangeWarning)
-        # The objective is −2 log p. Where the data say nothing, a coordinate keeps the spread of its range.
-        ranges = np.minimum(coordinates.upper - coordinates.lower, 20)[indices]
-        spread[indices] = np.sqrt(np.linalg.inv(curvature(best, indices)[1] / 2 + np.diag(12 / ranges**2)).diagonal())
-    return coordinates.standard_errors(best.x, spread)
