@@ -49,15 +49,19 @@ void substitute(View L, View B, bool transposed) {
 void solve_triangular(View L, View B, bool transposed) {
   const Index n = L.rows;
   if (n == 0) return;
-  // Under a small triangle, strips of right-hand sides stay in cache and need no barrier between them.
-  if (n <= kStripOrder && B.cols > 2 * kLeaf) {
-    const int threads = threads_for(static_cast<double>(n * n * B.cols) / 8);
-    const Index step = B.cols > 16 * kLeaf * threads ? 4 * kLeaf : 2 * kLeaf;
-    if (B.cols > 4 * kLeaf || threads > 1) {
-      return parallel_for(ceil_div(B.cols, step), threads, [&](Index task, int) {
-        solve_triangular(L, B.middle_cols(task * step, std::min(step, B.cols - task * step)), transposed);
-      });
-    }
+  // Strips of right-hand sides need no barrier between them, and stay in their own core's cache. Under a small
+  // triangle they are narrow. Under a large one, each thread takes one, if that is wide enough to repay packing L.
+  const int threads = threads_for(static_cast<double>(n * n * B.cols) / 8);
+  Index step = B.cols;
+  if (n <= kStripOrder) {
+    if (B.cols > 4 * kLeaf || threads > 1) step = B.cols > 16 * kLeaf * threads ? 4 * kLeaf : 2 * kLeaf;
+  } else if (B.cols >= 4 * kLeaf * threads) {
+    step = round_up(ceil_div(B.cols, threads), kLeaf / 2);
+  }
+  if (step < B.cols) {
+    return parallel_for(ceil_div(B.cols, step), threads, [&](Index task, int) {
+      solve_triangular(L, B.middle_cols(task * step, std::min(step, B.cols - task * step)), transposed);
+    });
   }
   if (n <= kLeaf) return B.cols <= 2 * kWidth ? substitute<2>(L, B, transposed) : substitute<8>(L, B, transposed);
 
