@@ -52,6 +52,24 @@ def transforms() -> None:
         )
 
 
+def few_rows() -> None:
+    for d, modes in ((2, 12), (2, 60), (3, 10)):
+        X, y = problems.readings(10_000, d)
+        ours = partial(problems.regressor(d, modes).partial_fit, X, y)
+        race(f"partial_fit of 1e4 rows, {d}D, {modes} modes", ours, peers.ducc_spread(X, y, modes))
+
+
+def error_bars() -> None:
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+    X, y = problems.readings(1000, 2)
+    process = GaussianProcessRegressor(kernels.Matern(nu=2.5), alpha=0.01, optimizer=None).fit(X, y)
+    for modes, n in ((12, 1000), (25, 1000), (25, 100_000)):
+        model, points = problems.regressor(2, modes).fit(X, y), problems.readings(n, 2)[0]
+        name = f"return_std at {n:,} rows, {modes} modes"
+        race(name, partial(model.predict, points, True), partial(process.predict, points, True))
+
+
 def cholesky() -> None:
     ours, matrix = partial(problems.regressor(2, 32).fit, *problems.readings(20_000, 2)), np.eye(4225, order="F") + 0.1
     race("fit with 4,225 functions, against dpotrf alone", ours, partial(scipy.linalg.lapack.dpotrf, matrix, 1, 0))
@@ -138,7 +156,8 @@ def stream() -> None:
 
 
 GROUPS = {
-    group.__name__: group for group in (stream, transforms, cholesky, pikernel, kernels, defaults, forward, threads)
+    group.__name__: group
+    for group in (stream, transforms, few_rows, error_bars, cholesky, pikernel, kernels, defaults, forward, threads)
 }
 
 if __name__ == "__main__":
