@@ -119,6 +119,12 @@ def test_copies_of_rows_are_not_taken_for_exact_readings():
     assert twice.n_samples_seen_ == 200
 
 
+def test_many_weightless_rows_make_no_copies_of_the_others():
+    X, y = np.ones((60_000, 1)).cumsum(axis=0), np.round(noisy(np.zeros(60_000), 1), 2)
+    model = Regressor().fit(X, y, np.arange(60_000) % 10 == 0)
+    assert model.summary().posterior.sums.count == 6000
+
+
 def test_rounded_readings_that_happen_to_agree_all_count():
     y = np.round(noisy(np.full(400, 5.0), 2))
     assert Regressor().fit(np.ones((400, 1)), y).predict([[1]], True)[1] == pytest.approx(y.std(ddof=1) / 20, rel=0.01)

@@ -93,6 +93,11 @@ class RowSource(Source):
     def sample(self) -> Rows | None:
         return self._readings.sample(_SURVEY_ROWS)
 
+    @cached_property
+    def _copies(self) -> int:
+        """Only among so few rows that the sample is all of them. A larger one repeats rows by chance."""
+        return _count_copies(self.sample) if self.sample and len(self.sample) <= _MOST_COMPARED else 0
+
     def sums(self, basis: Basis) -> Sums:
         torus, first = basis.torus, not hasattr(self, "_sums")
         if first or not self._sums.covers(basis):
@@ -101,8 +106,7 @@ class RowSource(Source):
                 extent = np.maximum(least if first else self._sums.basis.extent, 1.5 * np.array(basis.extent))
                 basis = Basis.box(torus, extent.astype(int).tolist())
             sums = self._readings.sums(basis, SELECTION_TOLERANCE)
-            copies = _copies(self.sample) if self.sample and sums.count <= _MOST_COMPARED else 0
-            self._sums = replace(sums, count=sums.count - copies, copies=copies)
+            self._sums = replace(sums, count=sums.count - self._copies, copies=self._copies)
         return self._sums
 
     def surveys(self, fit: Field) -> Iterator[Survey]:
@@ -130,7 +134,7 @@ class RowSource(Source):
             yield Survey(sums, box, sums.form(box).rhs)
 
 
-def _copies(rows: Rows) -> int:
+def _count_copies(rows: Rows) -> int:
     """How many rows repeat another, if all that share a point share their values too, as in a resample.
 
     Counted as readings, they would prove that there is no noise.
