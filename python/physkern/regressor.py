@@ -202,7 +202,7 @@ class PhysicsInformedRegressor(Regressor):
     def n_samples_seen_(self) -> int:
         """Rows of non-zero weight."""
         self._require_fit()
-        return self._fit.sums.count + self._fit.sums.copies
+        return self._fit.sums.rows
 
     @property
     def domain_(self) -> Domain:

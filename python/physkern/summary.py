@@ -41,7 +41,7 @@ class Summary:
     def __repr__(self) -> str:
         posterior, settings = self.posterior, self.posterior.settings
         lines = {
-            "rows": f"{posterior.sums.count + posterior.sums.copies:,}",
+            "rows": f"{posterior.sums.rows:,}",
             "modes": f"up to {posterior.basis.extent}: {posterior.basis.size:,} functions, by {posterior.solver}",
             "smoothness": settings.smoothness,
             "length_scale": _numbers(settings.length_scale),

@@ -73,6 +73,11 @@ class Sums:
         return cls(basis, False, total.gram(), total.rhs.T, total.count, total.weight, total.squares, shift, 0.0)
 
     @property
+    def rows(self) -> int:
+        """Of non-zero weight, copies included."""
+        return self.count + self.copies
+
+    @property
     def variance(self) -> np.ndarray:
         """Of each target about its shift."""
         return self.squares / self.weight
