@@ -39,7 +39,9 @@ foreach(variant IN LISTS PHYSKERN_VARIANTS)
   target_compile_definitions(${module} PRIVATE EIGEN_DONT_PARALLELIZE PHYSKERN_MODULE=${module}
                              PHYSKERN_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
   target_compile_options(${module} PRIVATE ${flags_${variant}})
-  if(NOT MSVC)
+  if(MSVC)
+    target_link_libraries(${module} PRIVATE pybind11::windows_extras)  # /bigobj, which NO_EXTRAS leaves out
+  else()
     # GCC remarks on every vector type used as a template argument, which is how Eigen's packets work.
     target_compile_options(${module} PRIVATE -Wall -Wextra -Wshadow -Wpedantic -Wno-ignored-attributes
                            $<$<BOOL:${PHYSKERN_WERROR}>:-Werror>)

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import scipy.linalg
-from physkern._native import core
+from physkern.support.native import core
 
 
 def unit_axes(d, wraps=False):

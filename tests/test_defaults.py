@@ -3,12 +3,12 @@
 import numpy as np
 import physkern as pk
 import pytest
-from physkern._inputs import as_readings
-from physkern.basis import Basis
+from physkern.data.sums import Sums
 from physkern.prior import Prior
 from physkern.selection.coordinates import Coordinates
 from physkern.selection.evidence import Evidence
-from physkern.sums import Sums
+from physkern.spaces.basis import Basis
+from physkern.support.tables import as_readings
 from reference import problem
 
 Regressor = pk.PhysicsInformedRegressor

@@ -1,5 +1,7 @@
 """Grids, files and pictures."""
 
+import contextlib
+import itertools
 import os
 from pathlib import Path
 
@@ -154,3 +156,28 @@ def test_spectra_and_dimensions(ax):
     expected = pk.effective_dimension(kernel.set_params(**pk.theory.speedup_weights(100)._asdict()))
     assert ax.lines[1].get_ydata()[1] == pytest.approx(expected)
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["a", "_$x"]
+
+
+def test_no_flipped_bit_loads_as_another_field(tmp_path):
+    path = tmp_path / "field.npz"
+    whole, expected = (DATA / "format_1.npz").read_bytes(), pk.Field.load(DATA / "format_1.npz")
+    headers = [at + i for at in range(len(whole)) if whole.startswith(b"\x93NUMPY", at) for i in range(6, 12)]
+    for at, bit in itertools.product([*headers, *range(whole.index(b"PK\x01\x02"), len(whole))], (0, 3, 7)):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << bit]) + whole[at + 1 :])
+        with contextlib.suppress(ValueError):
+            found = pk.Field.load(path)
+            assert np.array_equal(found.coefficients, expected.coefficients)
+            assert (found.residual, found.error_estimate) == (expected.residual, expected.error_estimate)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs permissions and pipes")
+def test_saving_keeps_permissions_and_spares_a_pipe(tmp_path):
+    field, path = fitted(1).field_, tmp_path / "field.npz"
+    field.save(path)
+    path.chmod(0o640)
+    field.save(path)
+    assert path.stat().st_mode & 0o777 == 0o640
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ValueError, match="not a regular file"):
+        field.save(tmp_path / "pipe")
+    assert (tmp_path / "pipe").is_fifo()

@@ -5,10 +5,10 @@ import pickle
 import numpy as np
 import physkern as pk
 import pytest
-from physkern._native import core
+from physkern.support.native import core
 from reference import build, problem
 from sklearn.base import clone
-from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.gaussian_process.kernels import RBF, Matern
 from sklearn.kernel_approximation import Nystroem
 from sklearn.kernel_ridge import KernelRidge
@@ -167,3 +167,13 @@ def test_refusals():
         kernel_of(problem(2), lambda_pde="auto")(X)
     with pytest.raises(ValueError, match="row 0 of X lies outside"):
         pk.KernelRegressor(kernel_of(problem(2))).fit(X + 9, y)
+
+
+@pytest.mark.parametrize("solver", ["cholesky", "nystrom"])
+def test_a_white_kernel_is_noise_on_each_row(solver):
+    (X, y), w = problem(2).sample(400), 1.0 + np.arange(400) % 3
+    kernel = RBF(1.0) + kernels.DotProduct() * kernels.WhiteKernel(0.1)
+    hat = kernel(X, X) @ np.linalg.inv(kernel(X) + np.diag(1e-4 * w.sum() / w))
+    model = pk.KernelRegressor(kernel, alpha=1e-4, solver=solver, random_state=0).fit(X, y, w)
+    np.testing.assert_allclose(model.predict(X), hat @ y, atol=1e-6)
+    assert model.effective_dimension_ == pytest.approx(hat.trace(), rel=1e-5)

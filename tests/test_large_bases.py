@@ -4,10 +4,10 @@ import numpy as np
 import physkern as pk
 import pytest
 from physkern import covariance
-from physkern.basis import Basis
 from physkern.posterior import resolve_solver
 from physkern.selection import resolution
 from physkern.solvers.cg import ConjugateGradients
+from physkern.spaces.basis import Basis
 from reference import problem
 from test_defaults import readings, squared_error
 from test_physics import SHAPES, VARIABLE, source

@@ -3,13 +3,15 @@
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import physkern as pk
 import pytest
-from physkern._native import USABLE_VARIANTS
+from physkern.support import cgroups
+from physkern.support.native import USABLE_VARIANTS
 from reference import problem
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
@@ -119,8 +121,8 @@ resource.setrlimit(resource.RLIMIT_AS, (used + 10**8, -1))
 for change in ({"modes": 60}, {"modes": 600, "solver": "cg"}):
     try:
         model.set_params(**change).fit(X, y)
-    except MemoryError:
-        print(np.array_equal(model.predict(X), before))
+    except MemoryError as error:
+        print("may take 0.1 GB" in str(error) and np.array_equal(model.predict(X), before))
 """
     assert run(code).stdout.split() == ["True", "True"]
 
@@ -135,3 +137,81 @@ def test_show_config_counts_the_threads(capsys):
     with threadpool_limits(1, "openmp"):
         pk.show_config()
     assert "threads: 1\n" in capsys.readouterr().out
+
+
+def test_threads_may_share_a_polygon():
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+angle = np.linspace(0, 2 * np.pi, 20_000, endpoint=False)
+ring = np.c_[np.cos(angle), np.sin(angle)] * (1 + np.sin(50 * angle) / 10)[:, None]
+points = np.random.default_rng(0).uniform(-1, 1, (2000, 2))
+inside = pk.Polygon(ring).contains(points)
+with ThreadPoolExecutor(4) as pool:
+    answers = (found for _ in range(60) for found in pool.map(pk.Polygon(ring).contains, [points] * 4))
+    print(all((found == inside).all() for found in answers))
+"""
+    assert run(code).stdout.strip() == "True"
+
+
+@pytest.mark.parametrize("rows", [10**6, 10**12])  # leaving the core, and looking for Ctrl-C within it
+def test_exit_while_a_daemon_thread_is_in_the_core(rows):
+    code = f"""
+import threading, time
+class Slow:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.3)
+def work(model=problem(1).regressor(), X=np.broadcast_to(0.0, ({rows}, 1))):
+    while True:
+        model.partial_fit(X, X)
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.3)
+import sys
+sys.slow = Slow()
+"""
+    assert run(code).returncode == 0
+
+
+def test_one_models_solve_does_not_block_anothers():
+    entered, released = threading.Event(), threading.Event()
+
+    def waiting(points):
+        entered.set()
+        assert released.wait(60)
+        return points[:, 0]
+
+    X, y = problem(2).sample(50)
+    slow, quick = (problem(2).regressor(source=source).partial_fit(X, y) for source in (waiting, None))
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(slow.predict, X)
+        assert entered.wait(60)
+        quick.predict(X)
+        released.set()
+        assert np.isfinite(pending.result()).all()
+
+
+@pytest.mark.parametrize(
+    "membership, files",
+    [
+        (
+            "0::/a/b",
+            {"a/memory.max": "2000", "a/b/memory.max": "max", "a/cpu.max": "150 100", "a/b/cpu.max": "max 100"},
+        ),
+        (
+            "4:memory:/docker/x\n2:cpu,cpuacct:/docker/x\n1:name=systemd:/",
+            {
+                "memory/memory.limit_in_bytes": "2000",
+                "cpu,cpuacct/cpu.cfs_quota_us": "150",
+                "cpu,cpuacct/cpu.cfs_period_us": "100",
+                "cpu,cpuacct/docker/cpu.cfs_quota_us": "-1",
+                "cpu,cpuacct/docker/cpu.cfs_period_us": "100",
+            },
+        ),
+    ],
+)
+def test_a_containers_limits_are_found(membership, files, tmp_path, monkeypatch):
+    for name, text in (files | {"cgroup": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(cgroups, "_MOUNT", tmp_path)
+    monkeypatch.setattr(cgroups, "_MEMBERSHIP", tmp_path / "cgroup")
+    assert (cgroups.memory_limit(), cgroups.core_limit()) == (2000, 1.5)

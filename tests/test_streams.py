@@ -1,20 +1,15 @@
-"""Streams and clusters."""
+"""Streams."""
 
 import io
-import os
 import pickle
-import signal
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
-import dask.array as da
-import dask.dataframe as dd
 import numpy as np
-import pandas as pd
 import physkern as pk
 import pytest
-from distributed import Client, LocalCluster
-from physkern import _progress
+from physkern.support import progress
 from reference import problem
 from test_defaults import GRID, HEAT, SLAB, readings, squared_error
 
@@ -40,7 +35,7 @@ def test_a_stream_solves_only_when_asked(monkeypatch):
     X, y = REFERENCE.sample(200)
     model = REFERENCE.regressor().fit(X[:50], y[:50])
     with monkeypatch.context() as patch:
-        patch.delattr(pk._native.core, "cholesky")
+        patch.delattr(pk.support.native.core, "cholesky")
         model.partial_fit(X[50:], y[50:])
     np.testing.assert_allclose(model.predict(X), REFERENCE.fit(X, y)(X), atol=1e-8)
 
@@ -80,53 +75,14 @@ def test_only_long_work_on_a_terminal_shows_a_bar(monkeypatch, terminal, patienc
     stream = io.StringIO()
     stream.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(_progress, "_PATIENCE", patience)
-    assert list(_progress.progress(range(5), "working")) == list(range(5))
+    monkeypatch.setattr(progress, "_PATIENCE", patience)
+    assert list(progress.progress(range(5), "working")) == list(range(5))
     assert ("working" in stream.getvalue()) == shown
 
 
-@pytest.fixture(scope="module")
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
-        yield client
-
-
-def test_arrays_on_a_cluster(client):
-    (X, y), w = REFERENCE.sample(20_000), np.arange(20_000) % 3
-    expected = REFERENCE.regressor(domain=None).fit(X, y, w).predict(X, return_std=True)
-    lazy = da.from_array(X, (1500, 1))
-    model = REFERENCE.regressor(domain=None).fit(lazy, da.from_array(y, 7000), w)
-    found = model.predict(lazy, return_std=True)
-    assert isinstance(found[0], da.Array)
-    np.testing.assert_allclose(da.compute(*found), expected, atol=1e-8)
-    y[12_345] = np.nan
-    with pytest.raises(ValueError, match="row 12345"):
-        model.fit(lazy, y)
-
-
-def test_frames_on_a_cluster_with_defaults(client):
-    X, y = readings(3000)
-    table = dd.from_pandas(pd.DataFrame({"t": X[:, 0], "x": X[:, 1], "y": y}).sort_values("t", ignore_index=True), 5)
-    table = table[table.t > 0.3]  # empties a partition, and hides the lengths
-    model = pk.PhysicsInformedRegressor(HEAT).fit(table[["t", "x"]], table.y)
-    local = table.compute()
-    expected = pk.PhysicsInformedRegressor(HEAT).fit(local[["t", "x"]], local.y).predict(local[["t", "x"]])
-    np.testing.assert_allclose(model.predict(table[["t", "x"]]).compute(), expected, atol=1e-5)
-    with pytest.raises(ValueError, match="columns"):
-        model.predict(table[["x", "t"]])
-
-
-@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
-def test_a_killed_worker_changes_nothing(client, tmp_path):
-    def die_once(block, block_id=None):
-        if block_id == (9,) and not (tmp_path / "killed").exists():
-            (tmp_path / "killed").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-        return block
-
-    X, y = REFERENCE.sample(20_000)
-    X, y, model = da.from_array(X, (1000, 2)), da.from_array(y, 1000), REFERENCE.regressor()
-    expected = model.fit(X, y).field_.coefficients
-    np.testing.assert_array_equal(model.fit(X, y.map_blocks(die_once, dtype=float)).field_.coefficients, expected)
-    assert (tmp_path / "killed").exists()
+def test_threads_may_feed_one_stream():
+    (X, y), model = REFERENCE.sample(200_000), REFERENCE.regressor()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(model.partial_fit, np.split(X, 40), np.split(y, 40)))
+    assert model.n_samples_seen_ == 200_000
+    np.testing.assert_allclose(model.predict(X[:99]), REFERENCE.regressor().fit(X, y).predict(X[:99]), atol=1e-8)

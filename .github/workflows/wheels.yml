@@ -17,7 +17,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: sudo apt-get update && sudo apt-get install -y qemu-user
+      - run: sudo apt-get update && sudo apt-get install -y qemu-user g++-aarch64-linux-gnu
       - run: bash .ci/run
 
   wheels:
@@ -28,7 +28,7 @@ jobs:
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
-      - uses: pypa/cibuildwheel@v3.1.4
+      - uses: pypa/cibuildwheel@v4.4.0  # on Windows, it bundles MSVC's runtime libraries with delvewheel
       - uses: actions/upload-artifact@v4
         with:
           name: wheels-${{ matrix.os }}

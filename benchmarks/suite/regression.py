@@ -78,7 +78,8 @@ class Factorisation:
 
 
 class Defaults:
-    params, param_names = ((1, 100), (2, 1500), (2, 10_000_000), (3, 5000), (5, 1000)), ("dimension and rows",)
+    params = ([(1, 100), (2, 1500), (2, 10_000_000), (3, 5000), (5, 1000)],)  # one parameter, whose values are pairs
+    param_names = ("dimension and rows",)
 
     def setup(self, size: tuple[int, int]) -> None:
         self.X, self.y = problems.readings(size[1], size[0])

@@ -5,6 +5,7 @@
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
+#include "bindings/gil.hpp"
 #include "support/types.hpp"
 
 namespace physkern::bindings {
@@ -17,12 +18,6 @@ using ColumnMajor = py::array_t<double, py::array::f_style>;
 
 inline void require(bool condition, const char* message) {
   if (!condition) throw py::value_error(message);
-}
-
-template <class Call>
-auto without_gil(Call call) {
-  const py::gil_scoped_release released;
-  return call();
 }
 
 void bind_fourier(py::module_& module);

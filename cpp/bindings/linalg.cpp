@@ -74,7 +74,7 @@ py::array py_exponential_gram(const Contiguous<double>& x, const Contiguous<doub
 py::tuple py_largest_eigenpairs(const py::function& apply, Index size, Index count, Index max_vectors) {
   require(0 < count && count <= size, "count must be between 1 and the order of the operator");
   const SymmetricOperator call = [&](View in, View out) {
-    const py::gil_scoped_acquire held;
+    const GilHeld held;
     const ColumnMajor result = apply(ColumnMajor({in.rows, in.cols}, in.data));
     require(result.ndim() == 2 && result.shape(0) == in.rows && result.shape(1) == in.cols, "a misshapen product");
     out.matrix() = view(result).matrix();

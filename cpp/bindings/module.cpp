@@ -12,7 +12,7 @@ void check_signals() {
   using Clock = std::chrono::steady_clock;
   thread_local Clock::time_point last = Clock::now();
   if (Clock::now() - last < std::chrono::milliseconds(100)) return;
-  const py::gil_scoped_acquire held;
+  const GilHeld held;
   last = Clock::now();
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
@@ -53,6 +53,7 @@ PYBIND11_MODULE(PHYSKERN_MODULE, module) {
   module.def("runnable_variants", runnable_variants);
   module.def("build_info", build_info);
   module.def("available_threads", physkern::available_threads);
+  module.def("limit_cores", physkern::limit_cores);
   bind_fourier(module);
   bind_linalg(module);
 }

@@ -12,24 +12,27 @@ namespace physkern {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kExactIntegers = 0x1p53;  // doubles hold every integer below this
 
 template <class T, class Stride>
-void convert_strided(const char* from, Stride stride, Index count, double* to) {
+void convert_strided(const char* from, Stride stride, Index count, T base, double* to) {
   for (Index i = 0; i < count; ++i) {
     T value;
     std::memcpy(&value, from + i * stride, sizeof(T));  // the caller's array may be unaligned
+    if constexpr (std::is_same_v<T, std::int64_t>)      // unsigned, since a row of no weight may overflow
+      value = static_cast<T>(static_cast<std::uint64_t>(value) - static_cast<std::uint64_t>(base));
     to[i] = static_cast<double>(value);
   }
 }
 
 // A stride known to the compiler lets it vectorise the common layouts.
 template <class T>
-void convert(const char* from, Index stride, Index count, double* to) {
+void convert(const char* from, Index stride, Index count, double* to, T base = 0) {
   constexpr Index size = sizeof(T);
-  if (stride == size) return convert_strided<T>(from, std::integral_constant<Index, size>{}, count, to);
-  if (stride == 2 * size) return convert_strided<T>(from, std::integral_constant<Index, 2 * size>{}, count, to);
-  if (stride == 3 * size) return convert_strided<T>(from, std::integral_constant<Index, 3 * size>{}, count, to);
-  convert_strided<T>(from, stride, count, to);
+  if (stride == size) return convert_strided(from, std::integral_constant<Index, size>{}, count, base, to);
+  if (stride == 2 * size) return convert_strided(from, std::integral_constant<Index, 2 * size>{}, count, base, to);
+  if (stride == 3 * size) return convert_strided(from, std::integral_constant<Index, 3 * size>{}, count, base, to);
+  convert_strided(from, stride, count, base, to);
 }
 
 // The range of the values seen, or NaN if one is not finite. Seeing two vectors at once hides the latency.
@@ -53,22 +56,26 @@ Range range_of(const double* block) {
   return range;
 }
 
-// Moves rows of zero weight to `place`, so that they may lie anywhere. Those that are not finite stay so.
+// Gives rows of zero weight a harmless value, so that they may hold anything.
 const double* park_weightless(const double* x, const double* weights, double place, double* out) {
-  for (Index i = 0; i < kBlock; ++i) out[i] = weights[i] == 0 ? place + (x[i] - x[i]) : x[i];
+  for (Index i = 0; i < kBlock; ++i) out[i] = weights[i] == 0 ? place : x[i];
   return out;
 }
 
 }  // namespace
 
-const double* Column::read(Index start, Index count, double* scratch) const {
+double Column::base_near(double value) const {
+  return type == Type::int64 && std::abs(value) >= kExactIntegers && std::abs(value) < 0x1p63 ? value : 0;
+}
+
+const double* Column::read(Index start, Index count, double* scratch, double base) const {
   const char* from = data + start * stride;
   const bool aligned = reinterpret_cast<std::uintptr_t>(from) % alignof(double) == 0;
   if (type == Type::float64 && stride == sizeof(double) && count == kBlock && aligned)
     return reinterpret_cast<const double*>(from);
   if (type == Type::float64) convert<double>(from, stride, count, scratch);
   if (type == Type::float32) convert<float>(from, stride, count, scratch);
-  if (type == Type::int64) convert<std::int64_t>(from, stride, count, scratch);
+  if (type == Type::int64) convert(from, stride, count, scratch, static_cast<std::int64_t>(base));
   if (type == Type::int32) convert<std::int32_t>(from, stride, count, scratch);
   std::fill(scratch + count, scratch + kBlock, scratch[count - 1]);
   return scratch;
@@ -117,9 +124,11 @@ Lookahead BlockReader::lookahead(const Column& first, const Column& second) cons
 
 void BlockReader::positions(Index j, double steps, double* out) {
   const Axis& axis = axes_[j];
-  const double* x = rows_.x[j].read(start_, count_, scratch_);
-  if (some_weightless_) x = park_weightless(x, weights_, axis.origin(), scratch_);
-  const Lanes origin = Lanes::all(axis.origin());
+  const double base = rows_.x[j].base_near(axis.origin());
+  const double zero = axis.origin() - base;
+  const double* x = rows_.x[j].read(start_, count_, scratch_, base);
+  if (some_weightless_) x = park_weightless(x, weights_, zero, scratch_);
+  const Lanes origin = Lanes::all(zero);
   const Lanes scale = Lanes::all(axis.wraps ? 1 / axis.period : steps / axis.period);
   Range range;
   for (Index i = 0; i < kBlock; i += 2 * kWidth) {
@@ -129,11 +138,11 @@ void BlockReader::positions(Index j, double steps, double* out) {
     ((b - origin) * scale).store(out + i + kWidth);
   }
   if (!axis.wraps) {
-    if (!(range.least() >= axis.lower && range.greatest() <= axis.upper)) throw BadRow();
+    if (!(range.least() >= axis.lower - base && range.greatest() <= axis.upper - base)) throw BadRow();
     return;
   }
   // Past 2^52 turns a double holds no phase.
-  const double turns = std::max(axis.origin() - range.least(), range.greatest() - axis.origin()) / axis.period;
+  const double turns = std::max(zero - range.least(), range.greatest() - zero) / axis.period;
   if (!(turns < 0x1p52)) throw BadRow();
   for (Index i = 0; i < kBlock; i += kWidth) {
     const Lanes turn = Lanes::load(out + i);
@@ -147,6 +156,7 @@ void BlockReader::weighted_values(double* out, Totals& totals) {
   totals.weight += rows_.weight ? Eigen::Map<const Eigen::ArrayXd>(weights, kBlock).sum() : static_cast<double>(count_);
   for (Index t = 0; t < rows_.targets(); ++t, out += kBlock) {
     const double* y = rows_.y[t].read(start_, count_, scratch_);
+    if (some_weightless_) y = park_weightless(y, weights, rows_.shift[t], scratch_);
     const Lanes shift = Lanes::all(rows_.shift[t]);
     Lanes squares[4] = {Lanes::zero(), Lanes::zero(), Lanes::zero(), Lanes::zero()};
     for (Index i = 0; i < kBlock; i += 4 * kWidth)
@@ -186,6 +196,9 @@ void bounds(const Rows& rows, double* lower, double* upper) {
   for (Index j = 0; j < d; ++j) {
     lower[j] = found.row(2 * j).minCoeff<Eigen::PropagateNaN>();
     upper[j] = -found.row(2 * j + 1).minCoeff<Eigen::PropagateNaN>();
+    // A large integer may have been rounded inwards.
+    if (rows.x[j].base_near(lower[j]) != 0) lower[j] = std::nextafter(lower[j], -kInfinity);
+    if (rows.x[j].base_near(upper[j]) != 0) upper[j] = std::nextafter(upper[j], kInfinity);
   }
 }
 

@@ -17,8 +17,10 @@ struct Column {
   Index stride;  // in bytes
   Type type;
 
+  // What `read` should subtract so that entries near `value` keep their digits: zero, but for very large integers.
+  double base_near(double value) const;
   // kBlock doubles: rows [start, start + count), then copies of the last. They are in place or in `scratch`.
-  const double* read(Index start, Index count, double* scratch) const;
+  const double* read(Index start, Index count, double* scratch, double base = 0) const;
 };
 
 struct Rows {
@@ -92,7 +94,7 @@ class BlockReader {
   alignas(64) double ones_[kBlock], weight_scratch_[kBlock], scratch_[kBlock];
 };
 
-// The least and greatest coordinate on each axis among rows of non-zero weight; NaN if any row is not finite.
+// The least and greatest coordinate on each axis among rows of non-zero weight; NaN if one of them is not finite.
 void bounds(const Rows& rows, double* lower, double* upper);
 
 }  // namespace physkern

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <limits>
+
+#include "support/crowding.hpp"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -17,6 +20,7 @@ namespace {
 constexpr double kCyclesPerThread = 6e4;  // waking a thread costs about a third of this
 
 void (*interrupt_check)() = [] {};
+int most_cores = std::numeric_limits<int>::max();
 
 // Set while this thread works in a team.
 struct Member {
@@ -42,6 +46,7 @@ bool forked = false;
 void run_on_team(Index count, int threads, const std::function<void(Index, int)>& task) {
   std::atomic<Index> next{0};
   std::atomic<bool> failed{false};
+  std::atomic<int> crowded{0};
   std::exception_ptr failure;
 #pragma omp parallel num_threads(threads)
   {
@@ -56,7 +61,9 @@ void run_on_team(Index count, int threads, const std::function<void(Index, int)>
       if (!failed.exchange(true)) failure = std::current_exception();
     }
     member = nullptr;
+    if (threads > 1 && waits_for_a_core()) ++crowded;
   }
+  if (crowded > 0) report_crowding(threads, crowded);
   if (failure) std::rethrow_exception(failure);
 }
 #endif
@@ -65,7 +72,7 @@ void run_on_team(Index count, int threads, const std::function<void(Index, int)>
 
 int available_threads() {
 #ifdef _OPENMP
-  if (!forked && !member) return omp_get_max_threads();
+  if (!forked && !member) return std::min(omp_get_max_threads(), most_cores);
 #endif
   return 1;
 }
@@ -76,13 +83,16 @@ int threads_for(double cycles) {
 
 void parallel_for(Index count, [[maybe_unused]] int threads, const std::function<void(Index, int)>& task) {
 #ifdef _OPENMP
-  if (threads > 1 && count > 1) return run_on_team(count, threads, task);
+  // Even as a team of one, so that loops within a task are cut alike.
+  if (threads > 1 && count > 1) return run_on_team(count, uncrowded_threads(threads), task);
 #endif
   for (Index i = 0; i < count; ++i) {
     poll();
     task(i, 0);
   }
 }
+
+void limit_cores(int cores) { most_cores = cores; }
 
 void set_interrupt_check(void (*check)()) { interrupt_check = check; }
 

@@ -11,11 +11,15 @@ namespace physkern {
 // Threads that a loop started here would get: 1 without OpenMP, inside another loop, and in a forked child.
 int available_threads();
 
+// Caps that count for the whole process.
+void limit_cores(int cores);
+
 // How many of them a job of about this many processor cycles repays.
 int threads_for(double cycles);
 
 // Runs task(i, thread) for i in [0, count), with thread in [0, threads). Tasks go to whichever thread is free, so for
 // repeatable bits a task's result must not depend on its thread. The first exception cancels the rest and is rethrown.
+// Fewer threads run while the machine is busy, which for that reason changes no result.
 void parallel_for(Index count, int threads, const std::function<void(Index, int)>& task);
 
 template <class T>

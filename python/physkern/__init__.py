@@ -4,18 +4,6 @@ import importlib
 from types import ModuleType
 
 from physkern import theory
-from physkern._native import show_config
-from physkern.conditions import Condition
-from physkern.domains import Ball, Box, Domain, Polygon, Product, Region
-from physkern.errors import (
-    ConvergenceError,
-    ConvergenceWarning,
-    ExtrapolationWarning,
-    IllConditionedError,
-    RangeWarning,
-    ResolutionWarning,
-)
-from physkern.field import Field, Solution
 from physkern.forward import solve
 from physkern.kernels import (
     ClosedFormKernel,
@@ -26,9 +14,21 @@ from physkern.kernels import (
     effective_dimension_path,
     spectrum,
 )
-from physkern.operators import Operator, Unknown, coefficient, laplacian, partials
+from physkern.model.conditions import Condition
+from physkern.model.domains import Ball, Box, Domain, Polygon, Product, Region
+from physkern.model.operators import Operator, Unknown, coefficient, laplacian, partials
 from physkern.regressor import PhysicsInformedRegressor
+from physkern.results.field import Field, Solution
 from physkern.summary import Summary
+from physkern.support.errors import (
+    ConvergenceError,
+    ConvergenceWarning,
+    ExtrapolationWarning,
+    IllConditionedError,
+    RangeWarning,
+    ResolutionWarning,
+)
+from physkern.support.native import show_config
 
 __all__ = [
     "Ball",

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from physkern._inputs import Rows, evaluate_function, is_auto
-from physkern._memory import require_memory
-from physkern.basis import Basis
-from physkern.field import Field, Solution
-from physkern.operators import IDENTITY, Operator, Piece, as_operator
+from physkern.model.operators import IDENTITY, Operator, Piece, as_operator
 from physkern.prior import Prior
+from physkern.results.field import Field, Solution
 from physkern.solvers.qr import SquareRoot
+from physkern.spaces.basis import Basis
+from physkern.support.arguments import is_auto
+from physkern.support.memory import require_memory
+from physkern.support.rows import Rows
+from physkern.support.tables import evaluate_function
 
 SHELL = 2  # outermost modes by which an axis is judged; one alone may be idle by symmetry
 _RIDGE = 1e-15  # the basis is redundant on the domain, and this picks the smallest coefficients
@@ -58,7 +60,7 @@ class _Equations:
 
     @property
     def rows(self) -> Rows:
-        return Rows(list(self.points.T), [])
+        return Rows.at(self.points)
 
     def features(self, basis: Basis) -> np.ndarray:
         return basis.combine(self.rows, self.pieces, self.multipliers, anywhere=False)
@@ -70,7 +72,7 @@ class _Equations:
 class Collocation:
     def __init__(self, prior: Prior) -> None:
         self._prior, self.domain = prior, prior.domain
-        self._inside = Rows(list(self.domain.scatter(500).T), [])
+        self._inside = Rows.at(self.domain.scatter(500))
         self._varies = callable(prior.source) or as_operator(prior.operator).has_functions
         self._fine: list[_Equations] = []
         self._conditions = []

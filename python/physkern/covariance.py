@@ -6,12 +6,12 @@ import itertools
 
 import numpy as np
 
-from physkern._inputs import Rows
-from physkern._memory import require_memory
-from physkern.forms import Form
-from physkern.operators import Operator, multipliers
+from physkern.assembly.forms import Form
+from physkern.model.operators import Operator, multipliers
 from physkern.solvers.dense import Cholesky, factorise
 from physkern.stationary import Density
+from physkern.support.memory import require_memory
+from physkern.support.rows import Rows
 from physkern.variance import variances
 
 _EXACT_FUNCTIONS = 4000

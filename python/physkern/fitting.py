@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from physkern._memory import require_memory
-from physkern.basis import Basis
+from physkern.assembly.sobolev import sobolev_weights
+from physkern.data.rowset import RowSet
+from physkern.data.sample import Sample
+from physkern.data.sums import COARSEST_TOLERANCE, FINEST_TOLERANCE, Sums
 from physkern.posterior import Posterior, resolve_solver
 from physkern.prior import Prior, Settings
-from physkern.readings import Readings
 from physkern.selection import SELECTION_TOLERANCE, RowSource, Source, select, stream_ceiling
-from physkern.sobolev import sobolev_weights
-from physkern.sums import COARSEST_TOLERANCE, FINEST_TOLERANCE, Sums
+from physkern.solvers.cg import working_memory
+from physkern.spaces.basis import Basis
+from physkern.support.cache import cached_property
+from physkern.support.memory import require_memory
 
 _MARGIN = 1e-4  # of the error of the sums, under the penalty that keeps the system positive definite
 
@@ -29,9 +31,21 @@ class Request:
     target_shape: tuple[int, ...]
 
     def __post_init__(self) -> None:
-        if self.basis is not None and resolve_solver(self.solver, self.basis) == "cholesky":
-            size = self.basis.size
+        if self.basis is None:
+            return
+        size, targets = self.basis.size, math.prod(self.target_shape)
+        if resolve_solver(self.solver, self.basis) == "cholesky":
             require_memory(size**2, f"the matrix for modes with {size:,} functions", 'lower modes, or use solver="cg"')
+        else:
+            require_memory(working_memory(self.basis, targets), f"modes with {size:,} functions", "lower modes")
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.basis is not None and self.settings.resolved
+
+    def heaviest(self, sample: Sample | None) -> float:
+        """A given λ means the risk exactly as it is stated."""
+        return sample.heaviest_weight() if sample and np.isnan(self.settings.lambda_sobolev) else np.inf
 
     @property
     def tolerance(self) -> float:
@@ -47,26 +61,31 @@ class Request:
 class Fit:
     """The sums of all rows so far. Their posterior is found when it is first asked for."""
 
-    def __init__(self, request: Request, sums: Sums) -> None:
-        self.request, self.sums = request, sums
+    def __init__(self, request: Request, sums: Sums, sample: Sample | None) -> None:
+        self.request, self.sums, self._sample = request, sums, sample
 
     @classmethod
-    def of(cls, request: Request, readings: Readings) -> Fit:
+    def of(cls, request: Request, readings: RowSet) -> Fit:
         """Solved at once, while the rows can still be read again for a larger basis."""
-        source = (
-            RowSource(readings) if request.basis is None else Source(readings.sums(request.basis, request.tolerance))
-        )
+        sample = None if request.is_fixed else readings.sample()
+        heaviest = request.heaviest(sample)
+        if request.basis is None:
+            assert sample is not None
+            source: Source = RowSource(readings, sample, heaviest)
+        else:
+            source = Source(readings.sums(request.basis, request.tolerance, heaviest))
         solution = _solve(request, source)
-        fit = cls(request, solution[0].sums)
+        fit = cls(request, solution[0].sums, sample)
         fit.__dict__["solution"] = solution
         return fit
 
     @classmethod
-    def begun(cls, request: Request, readings: Readings) -> Fit:
+    def begun(cls, request: Request, readings: RowSet) -> Fit:
         basis = request.basis or stream_ceiling(request.prior.domain.torus)
-        return cls(request, readings.sums(basis, request.tolerance))
+        sample = None if request.is_fixed else readings.sample()
+        return cls(request, readings.sums(basis, request.tolerance, request.heaviest(sample)), sample)
 
-    def extended(self, request: Request, readings: Readings) -> Fit:
+    def extended(self, request: Request, readings: RowSet) -> Fit:
         """Settings may change along a stream, as far as the sums so far can serve them."""
         sums = self.sums
         if request.target_shape != self.request.target_shape:
@@ -81,7 +100,9 @@ class Fit:
             raise ValueError(
                 "lambda_sobolev is too far below that with which the stream began; call fit to start again"
             )
-        return Fit(request, sums + readings.sums(sums.basis, min(sums.tolerance or 1, request.tolerance)))
+        sample = None if self._sample is None else self._sample + readings.sample()
+        added = readings.sums(sums.basis, min(sums.tolerance or 1, request.tolerance), request.heaviest(sample))
+        return Fit(request, sums + added, sample)
 
     @cached_property
     def solution(self) -> tuple[Posterior, dict[str, float]]:

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from physkern._inputs import integer, is_auto, number
-from physkern._progress import progress
-from physkern.basis import Basis
 from physkern.collocation import SHELL, Attempt, Collocation
-from physkern.domains import Domain
-from physkern.domains.base import as_domain
-from physkern.errors import ResolutionWarning, warn
-from physkern.field import Solution
-from physkern.operators import Operator, as_operator
+from physkern.model.domains import Domain
+from physkern.model.domains.base import as_domain
+from physkern.model.operators import Operator, as_operator
 from physkern.prior import Prior
-from physkern.torus import Torus
+from physkern.results.field import Solution
+from physkern.spaces.basis import Basis
+from physkern.spaces.torus import Torus
+from physkern.support.arguments import integer, is_auto, number
+from physkern.support.errors import ResolutionWarning, warn
+from physkern.support.progress import progress
 
 _FIRST_MODES = {1: 10, 2: 5, 3: 3}
 _UNDETERMINED = 1e7  # amplification at which rounding errors, and no longer the conditions, pick the solution

@@ -11,12 +11,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, Normalize
 
 from physkern import theory
-from physkern._inputs import as_readings, column_names, evaluate_function, integer
-from physkern.domains import Box, Domain
-from physkern.field import Field
+from physkern.data.cluster import as_row_set
 from physkern.kernels import ClosedFormKernel, PhysicsInformedKernel, Spectrum, effective_dimension_path
-from physkern.operators import Operator, check_same_order
+from physkern.model.domains import Box, Domain
+from physkern.model.operators import Operator, check_same_order
 from physkern.regressor import PhysicsInformedRegressor
+from physkern.results.field import Field
+from physkern.support.arguments import integer
+from physkern.support.tables import column_names, evaluate_function
 
 _MOST_MARKERS = 3000
 _SLICE_DEPTH = 0.03  # of the width: readings this near a slice are drawn on it
@@ -61,7 +63,7 @@ class _Slice:
 
     def readings(self, X: Any, y: Any, target: int) -> tuple[np.ndarray, np.ndarray]:
         check_same_order(column_names(X), tuple(self.names), "the columns of X")
-        rows = as_readings(X, y, None, len(self.names) == 1).sample(_MOST_MARKERS * 16 ** len(self.fixed))
+        rows = as_row_set(X, y, None, len(self.names) == 1).gather().sample(_MOST_MARKERS * 16 ** len(self.fixed))
         points, near = rows.points, np.ones(len(rows), bool)
         for axis, value in self.fixed.items():
             near &= abs(points[:, axis] - value) <= _SLICE_DEPTH * self.domain.torus.width[axis]

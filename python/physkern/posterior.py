@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from physkern._inputs import Rows
-from physkern.basis import Basis
+from physkern.assembly.forms import Form
+from physkern.assembly.integrals import mean_square
 from physkern.covariance import Covariance, SplitCovariance
-from physkern.errors import ConvergenceError, ConvergenceWarning, IllConditionedError, warn
-from physkern.field import Field
-from physkern.forms import Form
-from physkern.integrals import mean_square
-from physkern.operators import IDENTITY, Operator
+from physkern.data.sums import Sums, boxes_fit
+from physkern.model.operators import IDENTITY, Operator
 from physkern.prior import Prior, Settings
+from physkern.results.field import Field
 from physkern.solvers.cg import ConjugateGradients
 from physkern.solvers.dense import ADVICE, Cholesky, factorise
 from physkern.solvers.products import multiplier
+from physkern.spaces.basis import Basis
 from physkern.stationary import Density, local_penalties
-from physkern.sums import Sums, boxes_fit
+from physkern.support.cache import cached_property
+from physkern.support.errors import ConvergenceError, ConvergenceWarning, IllConditionedError, warn
+from physkern.support.memory import require_memory, row_blocks
+from physkern.support.rows import Rows
 
 # Conjugate gradients are usually the faster above this many functions, unless their FFTs are large beside the basis.
 _MOST_FACTORED = 6000
@@ -49,15 +50,15 @@ class Posterior:
         self.prior, self.settings, self.basis, self.sums = prior, settings, basis, sums
         self.solver, self._target_shape = resolve_solver(solver, basis), target_shape
         self._theta = self._by_factor() if self.solver == "cholesky" else self._by_iteration()
-        self.field = self._as_field(self._theta, target_shape)
+        self.field = self._as_field(self._theta.copy(), target_shape)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _CACHES}
 
     def _as_field(self, theta: np.ndarray, shape: tuple[int, ...]) -> Field:
-        coefficients = theta.copy()
-        coefficients[0] += self.sums.shift
-        return Field(self.basis, coefficients.reshape(self.basis.size, *shape), self.prior.names)
+        """Takes over `theta`."""
+        theta[0] += self.sums.shift
+        return Field(self.basis, theta.reshape(self.basis.size, *shape), self.prior.names)
 
     @cached_property
     def _data(self) -> Form:
@@ -110,7 +111,7 @@ class Posterior:
 
     def _size_on_domain(self, coefficients: np.ndarray) -> np.ndarray:
         points = self.prior.domain.scatter(256)
-        values = Field(self.basis, coefficients).at(Rows(list(points.T), []), IDENTITY)
+        values = Field(self.basis, coefficients).at(Rows.at(points), IDENTITY)
         return _norms(values) / np.sqrt(max(1, len(points)))
 
     @cached_property
@@ -135,13 +136,17 @@ class Posterior:
     def std(self, rows: Rows, operator: Operator) -> np.ndarray:
         if len(rows):
             self.basis.torus.check(rows)
-        variance = np.outer(self._covariance.variance(rows, operator), self.noise_variance / self.sums.count)
-        return np.sqrt(variance).reshape(len(rows), *self._target_shape)
+        require_memory(len(rows) * (2 + self._theta.shape[1]), f"error bars at {len(rows):,} rows", "take fewer rows")
+        spread = np.sqrt(self._covariance.variance(rows, operator))
+        return np.outer(spread, np.sqrt(self.noise_variance / self.sums.count)).reshape(len(rows), *self._target_shape)
 
     def draw(self, count: int, rng: np.random.Generator) -> Field:
         size, targets = self._theta.shape
-        noise = self._covariance.draw(count * targets, rng).reshape(size, count, targets)
-        theta = self._theta[:, None] + noise * np.sqrt(self.noise_variance / self.sums.count)
+        require_memory(size * count * targets, f"count={count:,} draws of {size:,} functions", "lower count")
+        theta = np.empty((size, count, targets))
+        for part in row_blocks(count, size * targets):
+            noise = self._covariance.draw((part.stop - part.start) * targets, rng).reshape(size, -1, targets)
+            theta[:, part] = self._theta[:, None] + noise * np.sqrt(self.noise_variance / self.sums.count)
         return self._as_field(theta, (count, *self._target_shape))
 
 

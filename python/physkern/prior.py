@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import numbers
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from physkern._inputs import Rows, choice, evaluate_function, integer, is_auto, number, per_axis
-from physkern.basis import Basis
-from physkern.conditions import Condition, as_conditions
-from physkern.domains import Domain
-from physkern.field import Field
-from physkern.forms import Diagonal, Form
-from physkern.integrals import over_domain, over_points
-from physkern.operators import Bounds, Operator, Piece, as_operator
-from physkern.sobolev import SobolevNorm
+from physkern.assembly.forms import Diagonal, Form
+from physkern.assembly.integrals import over_domain, over_points
+from physkern.assembly.sobolev import SobolevNorm
+from physkern.model.conditions import Condition, as_conditions
+from physkern.model.domains import Domain
+from physkern.model.operators import HIGHEST_ORDER, Bounds, Operator, Piece, as_operator
+from physkern.results.field import Field
 from physkern.solvers.dense import factorise
+from physkern.spaces.basis import Basis
+from physkern.support.arguments import choice, integer, is_auto, number, per_axis
+from physkern.support.cache import cached_property
+from physkern.support.rows import Rows
+from physkern.support.tables import evaluate_function
 
 _MEAN_FUNCTIONS = 6000
 
@@ -111,7 +113,7 @@ class Prior:
             return np.nan if is_auto(value) else number(value, name, zero=zero)
 
         dimension = self.domain.dimension
-        order = 0 if is_auto(smoothness) else integer(smoothness, "smoothness")
+        order = 0 if is_auto(smoothness) else integer(smoothness, "smoothness", most=HIGHEST_ORDER)
         if 0 < 2 * order <= dimension:
             raise ValueError(f"smoothness must exceed half the dimension, {dimension}/2, got {order}")
         if 0 < order < self.least_smoothness:
@@ -147,7 +149,7 @@ class Prior:
         """The root mean square of D f − g at points of the domain, and that over the size of the equation's terms."""
         assert self.operator is not None
         rows, parts = (
-            Rows(list(points.T), []),
+            Rows.at(points),
             [-evaluate_function(self.source, points, "source", field.coefficients[0].size)],
         )
         for piece in self.operator.substitute(unknowns).pieces():

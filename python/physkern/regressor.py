@@ -4,24 +4,37 @@ from __future__ import annotations
 
 import functools
 import math
+import threading
+from collections.abc import Callable
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from physkern._estimator import Regressor
-from physkern._inputs import as_points, choice, column_names, integer, is_auto
-from physkern.basis import Basis
-from physkern.cluster import LazyReadings, first_rows, is_lazy, map_rows
-from physkern.conditions import Condition
-from physkern.domains import Box, Domain
-from physkern.domains.base import as_domain
-from physkern.field import Field
+from physkern.data.cluster import as_row_set, map_rows, no_rows
+from physkern.data.rowset import RowSet
+from physkern.estimator import Regressor
 from physkern.fitting import Fit, Request
-from physkern.operators import Operator
+from physkern.model.conditions import Condition
+from physkern.model.domains import Box, Domain
+from physkern.model.domains.base import as_domain
+from physkern.model.operators import Operator
 from physkern.posterior import Posterior
 from physkern.prior import Prior
-from physkern.readings import LocalReadings, Readings
+from physkern.results.field import Field
+from physkern.spaces.basis import Basis
 from physkern.summary import Summary
+from physkern.support.arguments import choice, generator, integer, is_auto
+from physkern.support.rows import Rows
+from physkern.support.tables import as_points, column_names, is_dask
+
+# Kept outside the models, so that those can be pickled and copied.
+_LOCKS: WeakKeyDictionary[Regressor, threading.Lock] = WeakKeyDictionary()
+
+
+def _turn_of(model: Regressor) -> threading.Lock:
+    """Calls that change a model take turns."""
+    return _LOCKS.setdefault(model, threading.Lock())
 
 
 class PhysicsInformedRegressor(Regressor):
@@ -101,9 +114,10 @@ class PhysicsInformedRegressor(Regressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to arrays, lists, DataFrames or Dask collections. Weights are relative inverse variances."""
-        readings = self._read(X, y, sample_weight)
-        self._fit = Fit.of(self._request(X, readings, None), readings)
-        self._remember_columns(X, readings.dimension)
+        readings = as_row_set(X, y, sample_weight, self._is_on_a_line())
+        with _turn_of(self):
+            self._fit = Fit.of(self._request(X, readings, None), readings)
+            self._remember_columns(X, readings.dimension)
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -111,22 +125,23 @@ class PhysicsInformedRegressor(Regressor):
 
         Unless `domain` and `modes` are given, the first chunk fixes the domain and a ceiling on the modes.
         """
-        readings = self._read(X, y, sample_weight)
-        if hasattr(self, "_fit"):
-            self._check_columns(X, readings.dimension)
-            self._fit = self._fit.extended(self._request(X, readings, self._fit.request.prior), readings)
-        else:
-            self._fit = Fit.begun(self._request(X, readings, None), readings)
-            self._remember_columns(X, readings.dimension)
+        readings = as_row_set(X, y, sample_weight, self._is_on_a_line())
+        with _turn_of(self):
+            if hasattr(self, "_fit"):
+                self._check_columns(X, readings.dimension)
+                self._fit = self._fit.extended(self._request(X, readings, self._fit.request.prior), readings)
+            else:
+                self._fit = Fit.begun(self._request(X, readings, None), readings)
+                self._remember_columns(X, readings.dimension)
         return self
 
     def _is_on_a_line(self) -> bool:
         return any(getattr(given, "dimension", None) == 1 for given in (self.operator, self.domain))
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> Readings:
-        return (LazyReadings if is_lazy(X) else LocalReadings)(X, y, sample_weight, self._is_on_a_line())
+    def _predictor(self, X: Any) -> Callable[[Rows], np.ndarray]:
+        return functools.partial(self.field_.at, operator=self.field_.check_axes(X, None))
 
-    def _request(self, X: Any, readings: Readings, earlier: Prior | None) -> Request:
+    def _request(self, X: Any, readings: RowSet, earlier: Prior | None) -> Request:
         if self.domain is not None:
             domain = as_domain(self.domain)
         else:
@@ -150,8 +165,8 @@ class PhysicsInformedRegressor(Regressor):
 
         With `return_std`, also its posterior standard deviation, which leaves out the noise of a new reading.
         """
-        posterior, lazy = self._posterior, is_lazy(X)
-        rows = first_rows(X, self._is_on_a_line()) if lazy else as_points(X, takes_vector=self._is_on_a_line())
+        posterior, lazy = self._posterior, is_dask(X)
+        rows = no_rows(X, self._is_on_a_line()) if lazy else as_points(X, takes_vector=self._is_on_a_line())
         self._check_columns(X, len(rows.x))
         if isinstance(operator, Operator) and set(operator.unknowns) <= set(posterior.prior.unknowns):
             operator = operator.substitute(posterior.settings.unknowns)
@@ -164,7 +179,7 @@ class PhysicsInformedRegressor(Regressor):
 
     def sample_fields(self, count: int, random_state: Any = None) -> Field:
         """Draws from the posterior, as one `Field` whose values have a column per draw."""
-        return self._posterior.draw(integer(count, "count"), np.random.default_rng(random_state))
+        return self._posterior.draw(integer(count, "count"), generator(random_state))
 
     def summary(self) -> Summary:
         """The resolved settings, the noise, the effective dimension, the PDE's residual and how much it helped."""
@@ -182,7 +197,9 @@ class PhysicsInformedRegressor(Regressor):
     @property
     def noise_std_(self) -> Any:
         """Of a reading of average weight, for each target."""
-        return np.sqrt(self._posterior.noise_variance).reshape(self._fit.request.target_shape)[()]
+        sums = self._posterior.sums
+        variance = self._posterior.noise_variance * (sums.weight / (sums.weight + sums.unused_weight))
+        return np.sqrt(variance).reshape(self._fit.request.target_shape)[()]
 
     @property
     def effective_dimension_(self) -> float:

@@ -7,17 +7,17 @@ penalty that it would pay if the physics held everywhere. This stands in for a f
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
-from physkern._inputs import Rows
-from physkern.basis import Basis
-from physkern.field import Field
-from physkern.operators import IDENTITY
+from physkern.assembly.sobolev import sobolev_weights
+from physkern.data.sums import Sums
+from physkern.model.operators import IDENTITY
 from physkern.prior import Prior, Settings
-from physkern.sobolev import sobolev_weights
-from physkern.sums import Sums
+from physkern.results.field import Field
+from physkern.spaces.basis import Basis
+from physkern.support.cache import cached_property
+from physkern.support.rows import Rows
 
 _ROWS_PER_CELL = 30  # of the density's resolution, so that its own noise is small
 _LEVELS = 8
@@ -51,7 +51,7 @@ class Density:
     @cached_property
     def on_domain(self) -> np.ndarray:
         """At evenly spread points, in ascending order."""
-        return np.sort(self.at(Rows(list(self._domain.scatter(4096).T), [])))
+        return np.sort(self.at(Rows.at(self._domain.scatter(4096))))
 
     @cached_property
     def _levels(self) -> tuple[np.ndarray, float]:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from physkern._inputs import integer, number, numeric
 from physkern.kernels import ClosedFormKernel, PhysicsInformedKernel, effective_dimension_path
+from physkern.support.arguments import integer, number
+from physkern.support.tables import numeric
 
 
 class Weights(NamedTuple):

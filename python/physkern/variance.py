@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from physkern._inputs import Rows
-from physkern._memory import row_blocks
-from physkern._progress import progress
-from physkern.basis import Basis
-from physkern.field import Field
-from physkern.operators import IDENTITY, Operator
+from physkern.model.operators import IDENTITY, Operator
+from physkern.results.field import Field
 from physkern.solvers.dense import Cholesky
+from physkern.spaces.basis import Basis
+from physkern.support.memory import row_blocks
+from physkern.support.progress import progress
+from physkern.support.rows import Rows
 
 _PROBES = 64
 _TOLERANCE = 1e-7  # of each value

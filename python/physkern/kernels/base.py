@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
-from physkern._inputs import Rows
-from physkern._memory import require_memory
+from physkern.support.memory import require_memory
+from physkern.support.rows import Rows
+from physkern.support.tables import as_points, column_names
 
 
 class FixedKernel(Kernel):
@@ -32,9 +33,19 @@ class FixedKernel(Kernel):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.get_params().items())})"
 
-    @abstractmethod
     def read(self, X: Any, name: str = "X") -> Rows:
         """A user's points, checked against the kernel's axes."""
+        rows = as_points(X, self.dimension, name)
+        self.check(rows, column_names(X))
+        return rows
+
+    def check(self, rows: Rows, columns: tuple[str, ...] | None) -> None:
+        if len(rows.x) != self.dimension:
+            raise ValueError(f"{rows.name} has {len(rows.x)} columns, but the problem has {self.dimension} dimensions")
+
+    @property
+    @abstractmethod
+    def dimension(self) -> int: ...
 
     @abstractmethod
     def _gram(self, left: Rows, right: Rows | None) -> np.ndarray: ...

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from physkern._inputs import Rows, as_points, choice, number
-from physkern._native import core
 from physkern.kernels.base import FixedKernel
-from physkern.operators import Operator, as_operator
+from physkern.model.operators import Operator, as_operator
+from physkern.support.arguments import choice, number
+from physkern.support.native import core
+from physkern.support.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -82,12 +83,18 @@ class ClosedFormKernel(FixedKernel):
         robin = outside * math.tanh(half_width), outside / math.tanh(half_width)
         return Rod(half_width, mass + number(self.lambda_pde, "lambda_pde", zero=True), mass, robin)
 
-    def read(self, X: Any, name: str = "X") -> Rows:
-        rows, half_width = as_points(X, 1, name), self.rod.half_width
+    @property
+    def dimension(self) -> int:
+        return 1
+
+    def check(self, rows: Rows, columns: tuple[str, ...] | None) -> None:
+        super().check(rows, columns)
+        half_width = self.rod.half_width
         if (row := rows.find(lambda part: ~(abs(part.x[0]) <= half_width))) is not None:
             rows.check_finite()
-            raise ValueError(f"row {row} of {name} is {rows.x[0][row]}, outside the kernel's domain of ±{half_width}")
-        return rows
+            raise ValueError(
+                f"row {row} of {rows.name} is {rows.x[0][row]}, outside the kernel's domain of ±{half_width}"
+            )
 
     def _gram(self, left: Rows, right: Rows | None) -> np.ndarray:
         rod, x, y = self.rod, left.points[:, 0], (right or left).points[:, 0]

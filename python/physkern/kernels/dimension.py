@@ -10,14 +10,15 @@ import scipy.linalg
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import Kernel
 
-from physkern._inputs import number, numeric
-from physkern._memory import require_memory
-from physkern.forms import Form
+from physkern.assembly.forms import Form
 from physkern.kernels.closed_form import ClosedFormKernel
 from physkern.kernels.fourier import PhysicsInformedKernel
 from physkern.kernels.measures import mass_form, point_measure, rod_density, sample_operator
 from physkern.kernels.space import NO_SHIFT
 from physkern.solvers.dense import Cholesky, factorise
+from physkern.support.arguments import number
+from physkern.support.memory import require_memory
+from physkern.support.tables import numeric
 
 _EIGENVALUES_PAY_FROM = 8  # points on a path that one dense spectrum costs as much as
 

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
-from physkern._inputs import Rows
-from physkern._memory import row_blocks
-from physkern._progress import progress
+from physkern.kernels.base import FixedKernel
 from physkern.kernels.measures import read_points
-from physkern.operators import Operator
+from physkern.model.operators import Operator
 from physkern.solvers.dense import product
+from physkern.support.memory import require_memory, row_blocks
+from physkern.support.progress import progress
+from physkern.support.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,19 @@ class KernelExpansion:
     coefficients: np.ndarray
 
     def __call__(self, X: Any, operator: Operator | None = None) -> np.ndarray:
+        return self.at(read_points(self.kernel, X), operator)
+
+    def at(self, rows: Rows, operator: Operator | None = None) -> np.ndarray:
         if operator is not None:
             raise ValueError("operator= needs a PhysicsInformedKernel; other kernels give only values")
-        rows = read_points(self.kernel, X)
+        if isinstance(self.kernel, FixedKernel):
+            self.kernel.check(rows, None)
         rows.check_finite()
-        out = np.empty((len(rows), self.coefficients.shape[1]))
-        for part, block in cross_blocks(self.kernel, rows, self.centres):
-            out[part] = product(block, self.coefficients)
+        functions = self.coefficients.shape[1]
+        require_memory(len(rows) * functions, f"{functions:,} functions at {len(rows):,} rows", "take fewer rows")
+        out = np.empty((len(rows), functions))
+        for block, gram in cross_blocks(self.kernel, replace(rows, first=0), self.centres):
+            out[block.first : block.first + len(block)] = product(gram, self.coefficients)
         return out
 
 
@@ -41,7 +48,8 @@ def cross(kernel: Kernel, points: np.ndarray, centres: np.ndarray) -> np.ndarray
     return block if block.flags.f_contiguous else np.ascontiguousarray(block)
 
 
-def cross_blocks(kernel: Kernel, rows: Rows, centres: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """K(rows, centres), a block of rows at a time."""
-    blocks = progress(list(row_blocks(len(rows), len(centres))), "kernel", "block")
-    return ((part, cross(kernel, rows[part].points, centres)) for part in blocks)
+def cross_blocks(kernel: Kernel, rows: Rows, centres: np.ndarray) -> Iterator[tuple[Rows, np.ndarray]]:
+    """The rows that count, a block at a time, each with K(block, centres)."""
+    for part in progress(list(row_blocks(len(rows), len(centres))), "kernel", "block"):
+        if len(block := rows[part].counted()):
+            yield block, cross(kernel, block.points, centres)

@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from physkern._inputs import Rows, as_points, column_names, number
-from physkern.basis import Basis
-from physkern.domains import Domain
-from physkern.domains.base import as_domain
-from physkern.field import Field
-from physkern.integrals import over_domain
+from physkern.assembly.integrals import over_domain
 from physkern.kernels.base import FixedKernel
 from physkern.kernels.space import NO_SHIFT, Space
-from physkern.operators import IDENTITY, Operator, check_same_order
+from physkern.model.domains import Domain
+from physkern.model.domains.base import as_domain
+from physkern.model.operators import IDENTITY, Operator, check_same_order
 from physkern.prior import Prior
+from physkern.results.field import Field
 from physkern.solvers.dense import factorise
 from physkern.solvers.products import multiplier
+from physkern.spaces.basis import Basis
+from physkern.support.arguments import number
+from physkern.support.rows import Rows
 
 
 class PhysicsInformedKernel(FixedKernel):
@@ -80,10 +81,13 @@ class PhysicsInformedKernel(FixedKernel):
             clone._cache = self._cache
         return clone
 
-    def read(self, X: Any, name: str = "X") -> Rows:
-        prior = self.space.prior
-        check_same_order(column_names(X), prior.names, f"the columns of {name}")
-        return as_points(X, prior.domain.dimension, name)
+    @property
+    def dimension(self) -> int:
+        return self.space.prior.domain.dimension
+
+    def check(self, rows: Rows, columns: tuple[str, ...] | None) -> None:
+        super().check(rows, columns)
+        check_same_order(columns, self.space.prior.names, f"the columns of {rows.name}")
 
     def _gram(self, left: Rows, right: Rows | None) -> np.ndarray:
         return self.space.gram(left, right)

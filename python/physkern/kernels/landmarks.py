@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
-from physkern._inputs import Rows
-from physkern._memory import require_memory
-from physkern._native import core
 from physkern.kernels.dimension import smoother_trace
 from physkern.kernels.expansion import cross
 from physkern.kernels.fourier import PhysicsInformedKernel
 from physkern.solvers.dense import Cholesky, gram, product
+from physkern.support.memory import require_memory
+from physkern.support.native import core
+from physkern.support.rows import Rows
 
 _SURVEY = 1 << 15  # rows looked at to find where the data are
 _POOL_PER_LANDMARK = 4

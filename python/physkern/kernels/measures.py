@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
-from physkern._inputs import Rows, as_points, choice, numeric
-from physkern._memory import require_memory
-from physkern.forms import Diagonal, Form
-from physkern.integrals import mean_square
+from physkern.assembly.forms import Diagonal, Form
+from physkern.assembly.integrals import mean_square
+from physkern.data.sums import Sums
 from physkern.kernels.base import FixedKernel, as_kernel
 from physkern.kernels.closed_form import ClosedFormKernel
 from physkern.kernels.fourier import PhysicsInformedKernel
-from physkern.sums import Sums
+from physkern.support.arguments import choice
+from physkern.support.memory import require_memory
+from physkern.support.rows import Rows
+from physkern.support.tables import as_points, numeric
 
 
 def read_points(kernel: Kernel, X: Any, name: str = "X") -> Rows:

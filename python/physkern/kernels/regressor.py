@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.gaussian_process.kernels import Kernel
+from sklearn.gaussian_process.kernels import Kernel, WhiteKernel
 
-from physkern._estimator import Regressor
-from physkern._inputs import Rows, as_points, as_readings, choice, integer, is_auto, number
-from physkern._memory import require_memory
-from physkern.errors import IllConditionedError
-from physkern.field import Field
-from physkern.kernels.base import as_kernel
+from physkern.data.cluster import as_row_set
+from physkern.data.sums import LeastSquares, Sums
+from physkern.estimator import Regressor
+from physkern.kernels.base import FixedKernel, as_kernel
 from physkern.kernels.closed_form import ClosedFormKernel
 from physkern.kernels.dimension import smoother_trace
 from physkern.kernels.expansion import KernelExpansion, cross_blocks
 from physkern.kernels.fourier import PhysicsInformedKernel
 from physkern.kernels.landmarks import Landmarks, choose_landmarks, enough_landmarks
-from physkern.kernels.measures import read_points, weighted_gram
-from physkern.operators import Operator
+from physkern.kernels.measures import weighted_gram
+from physkern.model.operators import Operator
+from physkern.results.field import Field
 from physkern.solvers.dense import Cholesky, product
 from physkern.solvers.products import multiplier
-from physkern.sums import LeastSquares, Sums
+from physkern.support.arguments import choice, generator, integer, is_auto, number
+from physkern.support.cache import cached_property
+from physkern.support.errors import IllConditionedError
+from physkern.support.memory import require_memory, row_blocks
+from physkern.support.rows import Rows
+from physkern.support.tables import as_points, column_names
 
 _USE_NYSTROM = 'use solver="nystrom"'
 _ROWS_PER_LANDMARK = 4  # at which the two solvers cost about the same
@@ -90,14 +95,16 @@ class KernelRegressor(Regressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         alpha = number(self.alpha, "alpha")
-        rows = as_readings(X, y, sample_weight, self._is_on_a_line())
-        read_points(as_kernel(self.kernel), X)
-        kernel = clone(self.kernel)
+        rows = as_row_set(X, y, sample_weight, self._is_on_a_line()).gather()
+        kernel = clone(as_kernel(self.kernel))
+        if isinstance(kernel, FixedKernel):
+            kernel.check(rows, column_names(X))
         rows.check_finite()
         if rows.weights is not None and not rows.weights.any():
             raise ValueError("sample_weight is zero for every row")
         if isinstance(kernel, PhysicsInformedKernel):
             kernel.space.basis.torus.check(rows)
+        kernel, rows, alpha = _without_noise(kernel, rows, alpha)
         landmarks = self._landmarks(kernel, rows, alpha)
         self._fit = _exact(kernel, rows, alpha) if landmarks is None else _nystrom(kernel, rows, alpha, landmarks)
         self._target_shape = rows.target_shape
@@ -112,7 +119,7 @@ class KernelRegressor(Regressor):
         """None where the exact solver is to be used."""
         solver = choice(self.solver, "solver", "auto", "cholesky", "nystrom")
         count = None if is_auto(self.n_components) else integer(self.n_components, "n_components")
-        rng = np.random.default_rng(self.random_state)
+        rng = generator(self.random_state)
         if solver == "cholesky" or (solver == "auto" and len(rows) <= _ROWS_PER_LANDMARK * (count or 0)):
             return None
         if count:
@@ -128,9 +135,16 @@ class KernelRegressor(Regressor):
 
     def predict(self, X: Any, operator: Operator | None = None) -> np.ndarray:
         """The fit at the rows of X. With a `PhysicsInformedKernel`, also an operator applied to it."""
-        fit, rows = self._fitted, as_points(X, takes_vector=self._is_on_a_line())
+        self._require_fit()
+        rows = as_points(X, takes_vector=self._is_on_a_line())
         self._check_columns(X, len(rows.x))
-        return fit.function(X, operator).reshape(len(rows), *self._target_shape)
+        return self._predictor(X, operator)(rows).reshape(len(rows), *self._target_shape)
+
+    def _predictor(self, X: Any, operator: Operator | None = None) -> Callable[[Rows], np.ndarray]:
+        function = self._fitted.function
+        if isinstance(function, Field):
+            return functools.partial(function.at, operator=function.check_axes(X, operator))
+        return functools.partial(function.at, operator=operator)
 
     @property
     def _fitted(self) -> _Fit:
@@ -158,6 +172,22 @@ class KernelRegressor(Regressor):
         return self._fitted.effective_dimension
 
 
+def _without_noise(kernel: Kernel, rows: Rows, alpha: float) -> tuple[Kernel, Rows, float]:
+    """The same problem with no `WhiteKernel`. That is noise on each row, and so lowers the row's weight."""
+    levels = {
+        f"{name}__noise_level": 0.0 for name, part in kernel.get_params().items() if isinstance(part, WhiteKernel)
+    }
+    if not levels:
+        return kernel, rows, alpha
+    signal = clone(kernel).set_params(**levels)
+    rows = rows.counted()
+    blocks = (rows[part].points for part in row_blocks(len(rows), len(rows.x)))
+    noise = np.concatenate([kernel.diag(points) - signal.diag(points) for points in blocks])
+    shares = rows.all_weights / rows.all_weights.sum()
+    weights = shares / (1 + shares * noise / alpha)
+    return signal, replace(rows, weights=weights), alpha / weights.sum()
+
+
 def _ridge(matrix: np.ndarray, alpha: float, rhs: np.ndarray) -> np.ndarray:
     """(matrix + alpha)⁻¹ rhs, overwriting the matrix."""
     advice = "raise alpha, or the kernel's weights"
@@ -169,13 +199,10 @@ def _ridge(matrix: np.ndarray, alpha: float, rhs: np.ndarray) -> np.ndarray:
 
 
 def _exact(kernel: Kernel, rows: Rows, alpha: float) -> _Fit:
+    rows = rows.counted()
     require_memory(len(rows) ** 2, f"the Gram matrix of {len(rows):,} rows", _USE_NYSTROM)
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights.astype(float)
-    points, values, roots = (
-        rows.points[weights > 0],
-        rows.values[weights > 0],
-        np.sqrt(weights[weights > 0] / weights.sum()),
-    )
+    points, values = rows.points, rows.values
+    roots = np.sqrt(rows.all_weights / rows.all_weights.sum())
     dual = roots[:, None] * _ridge(weighted_gram(kernel, points, roots, _USE_NYSTROM), alpha, roots[:, None] * values)
     expansion = KernelExpansion(kernel, points, dual)
     if not isinstance(kernel, PhysicsInformedKernel):
@@ -197,8 +224,8 @@ def _nystrom(kernel: Kernel, rows: Rows, alpha: float, landmarks: Landmarks) -> 
         reduced, rhs = product(span.T, multiplier(data, len(points))(span)), product(span.T, data.rhs)
     else:
         total = LeastSquares(len(points), len(rows.y))
-        for part, block in cross_blocks(kernel, rows, points):
-            total.add(factor.whiten(block.T).T, rows[part].values, rows[part].weights)
+        for block, gram in cross_blocks(kernel, rows, points):
+            total.add(factor.whiten(gram.T).T, block.values, block.weights)
         reduced, rhs = total.gram() / total.weight, total.rhs / total.weight
     solution = _ridge(reduced.copy("F"), alpha, rhs)
     expansion = KernelExpansion(kernel, points, factor.colour(solution.copy("F")))

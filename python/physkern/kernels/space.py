@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
-from physkern._inputs import Rows
-from physkern._memory import row_blocks
-from physkern._native import core
-from physkern.basis import Basis
-from physkern.field import Field
-from physkern.forms import Form
-from physkern.operators import IDENTITY
+from physkern.assembly.forms import Form
+from physkern.model.operators import IDENTITY
 from physkern.prior import Prior, Settings
+from physkern.results.field import Field
 from physkern.solvers.dense import Cholesky, factorise, gram
+from physkern.spaces.basis import Basis
+from physkern.support.cache import cached_property
+from physkern.support.memory import row_blocks
+from physkern.support.native import core
+from physkern.support.rows import Rows
 from physkern.variance import variances
 
 NO_SHIFT = np.zeros(1)

@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
-from physkern._inputs import integer
-from physkern._memory import require_memory
-from physkern._native import core
-from physkern.errors import ConvergenceError
-from physkern.field import Field
 from physkern.kernels.closed_form import ClosedFormKernel, RodModes
 from physkern.kernels.expansion import KernelExpansion
 from physkern.kernels.fourier import PhysicsInformedKernel
 from physkern.kernels.measures import mass_form, rod_density, sample_operator
-from physkern.operators import Operator
+from physkern.model.operators import Operator
+from physkern.results.field import Field
 from physkern.solvers.dense import product
 from physkern.solvers.products import Multiplier, multiplier
+from physkern.support.arguments import integer
+from physkern.support.errors import ConvergenceError
+from physkern.support.memory import require_memory
+from physkern.support.native import core
 
 _SMALLEST_RATIO = 1e-13  # of two eigenvalues; Lanczos has an absolute error of about 1e-15 of the largest
 

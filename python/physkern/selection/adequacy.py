@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from physkern.data.sums import Sums
 from physkern.selection.evidence import Point
 from physkern.selection.sources import Survey
-from physkern.sums import Sums
 
 SHELL = 0.78  # an axis is judged by what is lost if it shrinks to this share
 _MOST_SENSORS = 100

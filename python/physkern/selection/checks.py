@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 import scipy.spatial
 
-from physkern._inputs import Rows
-from physkern.errors import ResolutionWarning, warn
-from physkern.operators import IDENTITY
+from physkern.model.operators import IDENTITY
 from physkern.selection.coordinates import PHYSICS
 from physkern.selection.evidence import Point
+from physkern.support.errors import ResolutionWarning, warn
+from physkern.support.rows import Rows
 
 _ROWS = 3000
 _NOISE_SHARE = 0.1  # of the variance of y, under which the fit is good whatever is left

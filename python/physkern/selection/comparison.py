@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from physkern.basis import Basis
+from physkern.data.sums import Sums
 from physkern.prior import Prior, Settings
 from physkern.selection.coordinates import Coordinates
 from physkern.selection.evidence import Evidence, Point
 from physkern.selection.resolution import MOST_EXACT
 from physkern.selection.search import Search
-from physkern.sums import Sums
+from physkern.spaces.basis import Basis
 
 
 def physics_gain(prior: Prior, settings: Settings, basis: Basis, sums: Sums) -> float:

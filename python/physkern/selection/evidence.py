@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 import numpy as np
 
-from physkern.basis import Basis
-from physkern.field import Field
-from physkern.integrals import mean_square
+from physkern.assembly.integrals import mean_square
+from physkern.data.sums import Sums
 from physkern.prior import Prior, Settings
+from physkern.results.field import Field
 from physkern.selection.coordinates import Coordinates
 from physkern.selection.terms import Penalty, Scaled, Term
 from physkern.solvers.dense import Cholesky, DiagonalCholesky, product
-from physkern.sums import Sums
+from physkern.spaces.basis import Basis
+from physkern.support.cache import cached_property
 
 
 class Evidence:
@@ -153,8 +153,8 @@ class ExactPoint(Point):
         columns = np.asfortranarray(forces.transpose(1, 0, 2).reshape(len(theta), -1))
         moved = self.factor.solve(self.evidence.data.times(self._prior.solve(columns))).reshape(len(theta), -1, targets)
         work = np.einsum("ikt,kt->it", forces, change)
-        information = np.einsum("ikt,kjt,t->ij", forces, moved, precision)
-        information -= np.einsum("it,jt,t->ij", work, work, precision / self.noise)
+        information = np.einsum("ikt,kjt->ij", forces * precision, moved)
+        information -= self.count * np.einsum("it,jt->ij", work / self.noise, work / self.noise)
         return gradient, (information + information.T) / 2
 
     def _on_domain(self, coefficients: np.ndarray) -> np.ndarray:

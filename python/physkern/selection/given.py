@@ -7,16 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from physkern._inputs import Rows, evaluate_function, is_auto
-from physkern.basis import Basis
-from physkern.errors import ResolutionWarning, warn
-from physkern.field import Field
-from physkern.forms import Diagonal, Form
-from physkern.operators import IDENTITY
+from physkern.assembly.forms import Diagonal, Form
+from physkern.data.sums import Sums
+from physkern.model.operators import IDENTITY
 from physkern.prior import Prior
+from physkern.results.field import Field
 from physkern.selection.evidence import Point
 from physkern.solvers.dense import factorise
-from physkern.sums import Sums
+from physkern.spaces.basis import Basis
+from physkern.support.arguments import is_auto
+from physkern.support.errors import ResolutionWarning, warn
+from physkern.support.rows import Rows
+from physkern.support.tables import evaluate_function
 
 _SOURCE_POINTS = 5000
 _FEWEST_POINTS = 20

@@ -7,15 +7,15 @@ import operator
 
 import numpy as np
 
-from physkern.basis import Basis
-from physkern.errors import ConvergenceError
+from physkern.assembly.sobolev import SobolevNorm
+from physkern.data.sums import Sums
 from physkern.prior import Prior, Settings
 from physkern.selection.coordinates import PHYSICS, SOBOLEV, Coordinates
 from physkern.selection.evidence import Evidence, Point
-from physkern.sobolev import SobolevNorm
 from physkern.solvers.cg import ConjugateGradients
+from physkern.spaces.basis import Basis
 from physkern.stationary import Density, local_penalties
-from physkern.sums import Sums
+from physkern.support.errors import ConvergenceError
 
 _LARGEST_COARSE = 3600
 

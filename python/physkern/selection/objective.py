@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from physkern.errors import ConvergenceError, IllConditionedError
 from physkern.selection.coordinates import SOBOLEV
 from physkern.selection.evidence import Evidence, Point
+from physkern.support.errors import ConvergenceError, IllConditionedError
 
 TYPICAL_LENGTH = 0.25  # in widths of the domain, give or take a factor of e
 _PER_ORDER = 3.0  # the cost of each order of smoothness

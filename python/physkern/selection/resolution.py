@@ -8,11 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from physkern._progress import progress
-from physkern.basis import Basis
-from physkern.errors import ResolutionWarning, warn
-from physkern.field import Field
 from physkern.prior import Prior, Settings
+from physkern.results.field import Field
 from physkern.selection.adequacy import SHELL, missed_lines, sensor_record, shell_losses
 from physkern.selection.checks import check_forecast, check_neighbours, crowding
 from physkern.selection.coordinates import Coordinates
@@ -23,6 +20,9 @@ from physkern.selection.objective import Candidate, evaluate
 from physkern.selection.search import Search
 from physkern.selection.sources import Source, reach_for
 from physkern.selection.unknowns import standard_errors
+from physkern.spaces.basis import Basis
+from physkern.support.errors import ResolutionWarning, warn
+from physkern.support.progress import progress
 
 # Budgets, in basis functions. They bound time and memory, and unlike a clock they give the same fit on every machine.
 _FIRST_FUNCTIONS = 250

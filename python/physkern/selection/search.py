@@ -8,14 +8,14 @@ from typing import cast
 import numpy as np
 import scipy.optimize
 
-from physkern.domains import Box
-from physkern.errors import IllConditionedError
+from physkern.model.domains import Box
 from physkern.selection.adequacy import ignored_line, sensor_record
 from physkern.selection.coordinates import PHYSICS, SOBOLEV
 from physkern.selection.evidence import Evidence, ExactPoint
 from physkern.selection.objective import TYPICAL_LENGTH, Candidate, evaluate, minimise
 from physkern.selection.starts import MODERATE, STRONG, WEAK, Starts
 from physkern.solvers.dense import ADVICE
+from physkern.support.errors import IllConditionedError
 
 _MARGIN = 10.0  # by which weaker physics must beat stronger, in −2 log evidence
 _MARGIN_PER_ROW = 0.3

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from physkern._inputs import Rows
-from physkern.basis import Basis
-from physkern.field import Field
-from physkern.operators import IDENTITY
-from physkern.readings import Readings
+from physkern.data.rowset import RowSet
+from physkern.data.sample import Sample
+from physkern.data.sums import Sums
+from physkern.model.operators import IDENTITY
+from physkern.results.field import Field
 from physkern.solvers.products import multiplier
-from physkern.sums import Sums
-from physkern.torus import Torus
+from physkern.spaces.basis import Basis
+from physkern.spaces.torus import Torus
+from physkern.support.cache import cached_property
+from physkern.support.rows import Rows
 
 SELECTION_TOLERANCE = 1e-11  # of sums whose weights are not yet known; the search keeps the penalty well above it
 
@@ -80,8 +81,8 @@ class Source:
 class RowSource(Source):
     """Reads the rows again, which is seldom needed, when the basis outgrows its sums."""
 
-    def __init__(self, readings: Readings) -> None:
-        self._readings = readings
+    def __init__(self, readings: RowSet, sample: Sample, heaviest: float) -> None:
+        self._readings, self._sample, self._heaviest = readings, sample, heaviest
 
     def allows(self, basis: Basis) -> bool:
         return True
@@ -91,12 +92,13 @@ class RowSource(Source):
 
     @cached_property
     def sample(self) -> Rows | None:
-        return self._readings.sample(_SURVEY_ROWS)
+        rows = self._sample.rows
+        return rows if rows.weights is None else replace(rows, weights=np.minimum(rows.weights, self._heaviest))
 
     @cached_property
     def _copies(self) -> int:
         """Only among so few rows that the sample is all of them. A larger one repeats rows by chance."""
-        return _count_copies(self.sample) if self.sample and len(self.sample) <= _MOST_COMPARED else 0
+        return _count_copies(self.sample) if self.sample and self._sample.drawn_from <= _MOST_COMPARED else 0
 
     def sums(self, basis: Basis) -> Sums:
         torus, first = basis.torus, not hasattr(self, "_sums")
@@ -105,7 +107,7 @@ class RowSource(Source):
                 least = min(_FIRST_PASS[torus.dimension], len(self.sample) if self.sample else _SURVEY_ROWS)
                 extent = np.maximum(least if first else self._sums.basis.extent, 1.5 * np.array(basis.extent))
                 basis = Basis.box(torus, extent.astype(int).tolist())
-            sums = self._readings.sums(basis, SELECTION_TOLERANCE)
+            sums = self._readings.sums(basis, SELECTION_TOLERANCE, self._heaviest)
             self._sums = replace(sums, count=sums.count - self._copies, copies=self._copies)
         return self._sums
 

@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
+from physkern.assembly.sobolev import sobolev_weights
 from physkern.selection.coordinates import PHYSICS, SOBOLEV
 from physkern.selection.evidence import Evidence
 from physkern.selection.objective import TYPICAL_LENGTH, Candidate
-from physkern.sobolev import sobolev_weights
 
 # Strengths: a term's penalty on smooth fields, relative to the Sobolev term's.
 STRONG, MODERATE, WEAK = 1e4, 10.0, 1.0

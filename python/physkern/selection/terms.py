@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
-from physkern.basis import Basis
-from physkern.forms import Form
+from physkern.assembly.forms import Form
 from physkern.prior import Prior, Settings
 from physkern.selection.coordinates import SOBOLEV, Coordinates
 from physkern.solvers.dense import product, trace_of_product
 from physkern.solvers.products import Multiplier, multiplier
+from physkern.spaces.basis import Basis
+from physkern.support.cache import cached_property
 
 _STEP = 1e-4  # of an unknown's coordinate, for a central difference of forms that are polynomial in it
 

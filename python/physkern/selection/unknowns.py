@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from physkern.errors import RangeWarning, warn
 from physkern.selection.objective import Candidate, curvature, evaluate, minimise
+from physkern.support.errors import RangeWarning, warn
 
 _ERRORS = 4  # k; nearer in, the best value can lie in a narrow well of a broad valley
 _WIDENINGS = 4

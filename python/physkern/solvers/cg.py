@@ -8,15 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from physkern._memory import machine_memory
-from physkern._progress import progress
-from physkern.forms import Form
+from physkern.assembly.forms import Form
 from physkern.solvers.dense import factorise
 from physkern.solvers.preconditioner import Multilevel
 from physkern.solvers.products import multiplier
+from physkern.spaces.basis import Basis
+from physkern.support.memory import machine_memory
+from physkern.support.progress import progress
 
 LARGEST_COARSE = 16_000
 _FIRST_COARSE = 1200
+
+
+def working_memory(basis: Basis, targets: int) -> int:
+    """Doubles, with the sums and the forms: grids for the FFTs, and vectors for the iterates and their snapshots."""
+    return 7 * basis.product_box + (40 + 30 * targets) * basis.size
 
 
 class Iterate(NamedTuple):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from physkern._native import core
-from physkern.errors import IllConditionedError
-from physkern.forms import Form
+from physkern.assembly.forms import Form
+from physkern.support.errors import IllConditionedError
+from physkern.support.native import core
 
 ADVICE = "raise lambda_sobolev, or lower lambda_pde, smoothness or modes"
 

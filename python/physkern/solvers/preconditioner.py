@@ -15,10 +15,10 @@ import math
 import numpy as np
 import scipy.linalg
 
-from physkern.basis import Basis
-from physkern.domains import Box
-from physkern.forms import Convolution, Diagonal, Form
+from physkern.assembly.forms import Convolution, Diagonal, Form
+from physkern.model.domains import Box
 from physkern.solvers.dense import product
+from physkern.spaces.basis import Basis
 
 _LEVEL_RATIO = 1.6
 _BOUNDARY_FACTOR = 3.0  # a field that nearly vanishes on the domain has steeper derivatives there than its frequency

@@ -9,12 +9,12 @@ from collections.abc import Callable
 import numpy as np
 import scipy.fft
 
-from physkern._memory import require_memory
-from physkern._native import core
-from physkern.basis import Basis
-from physkern.forms import Convolution, Dense, Diagonal, Form, Outer
+from physkern.assembly.forms import Convolution, Dense, Diagonal, Form, Outer
+from physkern.data.sums import boxes_fit
 from physkern.solvers.dense import product
-from physkern.sums import boxes_fit
+from physkern.spaces.basis import Basis
+from physkern.support.memory import require_memory
+from physkern.support.native import core
 
 Multiplier = Callable[[np.ndarray], np.ndarray]
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from physkern._native import core
 from physkern.solvers.dense import Cholesky
+from physkern.support.native import core
 
 
 class SquareRoot:

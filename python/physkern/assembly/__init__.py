@@ -1,0 +1,1 @@
+"""Measures, and the quadratic forms that they give."""

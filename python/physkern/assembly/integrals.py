@@ -1,0 +1,107 @@
+"""The mean of (D f − g)² over a set of points or a domain, as a quadratic form.
+
+The field is f = shift + h, and forms are in the coefficients of h. So their target is g − shift · D1.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from physkern.assembly.forms import Convolution, Dense, Diagonal, Form
+from physkern.data.sums import FINEST_TOLERANCE, LeastSquares, boxes_fit
+from physkern.model.domains import Domain
+from physkern.model.operators import IDENTITY, Operator, Piece
+from physkern.spaces.basis import Basis
+from physkern.support.memory import row_blocks
+from physkern.support.native import core
+from physkern.support.rows import Rows
+from physkern.support.tables import evaluate_function
+
+_EXTRA_MODES = {1: 64, 2: 24, 3: 8}  # resolved by quadrature beyond the basis's, for coefficients and sources
+_MERGED_BOX = 1 << 18  # a product of transforms this small is multiplied out, which speeds up assembly
+
+
+def over_points(basis: Basis, operator: Operator, rows: Rows, values: np.ndarray, shift: np.ndarray) -> Form:
+    """Weighted by the rows' weights, if they have any. `values` has a row per point."""
+    pieces, points = operator.pieces(), rows.points
+    multipliers = [piece.multiplier(points) for piece in pieces]
+    targets = values - shift * sum(piece.on_constants * p for piece, p in zip(pieces, multipliers, strict=True))
+    weights = np.full(len(rows), 1 / len(rows)) if rows.weights is None else rows.weights / rows.weights.sum()
+    rows = replace(rows, weights=weights)
+    if not boxes_fit(basis):
+        return _by_features(basis, pieces, multipliers, rows, targets)
+
+    # One measure for each product of two multipliers, and for each multiplier times the target.
+    pairs = list(itertools.combinations_with_replacement(range(len(pieces)), 2))
+    products = [multipliers[a][:, 0] * multipliers[b][:, 0] for a, b in pairs]
+    transforms = dict(zip(pairs, _transforms(basis, rows, products, 2), strict=True))
+    symbols = [piece.symbol(basis.omega) * basis.scale for piece in pieces]
+    parts = [
+        Convolution(symbols[a], symbols[b], [transforms[min(a, b), max(a, b)]])
+        for a, b in itertools.product(range(len(pieces)), repeat=2)
+    ]
+    rhs = np.zeros((basis.size, targets.shape[1]))
+    for symbol, multiplier in zip(symbols, multipliers, strict=True) if targets.any() else ():
+        rhs += basis.to_real(symbol[:, None] * basis.pick(_transforms(basis, rows, list((multiplier * targets).T), 1)))
+    return Form(basis, [*parts], rhs, np.einsum("i,it,it->t", weights, targets, targets))
+
+
+def _transforms(basis: Basis, rows: Rows, values: list[np.ndarray], multiple: int) -> np.ndarray:
+    """Σ w v e_k for each v, up to a multiple of the basis's extent."""
+    none, modes, shift = [0] * len(rows.x), [multiple * m for m in basis.extent], [0.0] * len(values)
+    return basis.torus.run(
+        rows,
+        lambda axes: core.fourier_sums(rows.x, axes, rows.weights, values, shift, none, modes, 10 * FINEST_TOLERANCE),
+    )[1]
+
+
+def _by_features(
+    basis: Basis, pieces: list[Piece], multipliers: list[np.ndarray], rows: Rows, targets: np.ndarray
+) -> Form:
+    basis.torus.check(rows)
+    total = LeastSquares(basis.size, targets.shape[1])
+    for part in row_blocks(len(rows), basis.size):
+        block = rows[part]
+        total.add(
+            basis.combine(block, pieces, [p[part] for p in multipliers], anywhere=True), targets[part], block.weights
+        )
+    return Form(basis, [Dense(total.gram())], total.rhs, total.squares)
+
+
+def over_domain(basis: Basis, operator: Operator, domain: Domain, source: Any, shift: np.ndarray) -> Form:
+    """In closed form where the coefficients and the source are constant and the domain has one; else by quadrature."""
+    piece, *others = operator.pieces()
+    doubled = tuple(2 * m for m in basis.extent)
+    constant = not others and not piece.functions and not callable(source)
+    if constant and (transform := _transform(domain, doubled)) is not None:
+        symbol, target = piece.symbol(basis.omega), source - shift * piece.on_constants
+        convolution = Convolution(symbol * basis.scale, symbol * basis.scale, transform)
+        rhs = np.zeros((basis.size, len(target)))
+        if target.any():
+            means = math.prod(box.ravel()[box.size // 2 + offsets] for box, offsets in convolution.factors(basis))
+            rhs = np.outer(basis.to_real(convolution.left * means), target)
+        part = Diagonal(basis.per_function(abs(symbol) ** 2)) if domain.periodic.all() else convolution
+        return Form(basis, [part], rhs, target**2)
+
+    extra = _EXTRA_MODES.get(domain.dimension, 0)
+    nodes, weights = domain.quadrature(tuple(m + extra for m in doubled))
+    values = evaluate_function(source, nodes, "source", len(shift))
+    return over_points(basis, operator, Rows(list(nodes.T), [], weights), values, shift)
+
+
+def mean_square(basis: Basis, domain: Domain) -> Form:
+    """The mean of f² over the domain."""
+    return over_domain(basis, IDENTITY, domain, 0.0, np.zeros(1))
+
+
+def _transform(domain: Domain, modes: tuple[int, ...]) -> list[np.ndarray] | None:
+    factors = domain.transform(modes)
+    if factors is not None and math.prod(box.size for box in factors) <= _MERGED_BOX:
+        return [functools.reduce(np.multiply.outer, factors)]
+    return factors

@@ -1,0 +1,1 @@
+"""Rows in memory, in streams and on Dask, and their sums."""

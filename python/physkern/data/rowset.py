@@ -1,0 +1,65 @@
+"""The rows of a fit, wherever they are held. All that is asked of them is one kind of pass."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from physkern.data.sample import Sample
+from physkern.data.sums import Sums
+from physkern.spaces.basis import Basis
+from physkern.support.progress import progress
+from physkern.support.rows import Rows
+
+Result = TypeVar("Result")
+
+_ROWS_PER_CALL = 1 << 26  # between updates of the progress bar
+
+
+class RowSet(ABC):
+    dimension: int
+    target_shape: tuple[int, ...]
+
+    @abstractmethod
+    def reduce(self, work: Callable[[Rows], Result], combine: Callable[[Result, Result], Result]) -> Result:
+        """Does `work` on each block of rows, and combines the results in the order of the rows."""
+
+    @abstractmethod
+    def gather(self) -> Rows:
+        """All of them, in memory."""
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of the rows of non-zero weight."""
+        return self.reduce(Rows.bounds, _widest)
+
+    def sums(self, basis: Basis, tolerance: float, heaviest: float = np.inf) -> Sums:
+        work = functools.partial(Sums.of, basis=basis, tolerance=tolerance, heaviest=heaviest)
+        return self.reduce(work, operator.add)
+
+    def sample(self) -> Sample:
+        return self.reduce(Sample.of, operator.add)
+
+
+class LocalRows(RowSet):
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+        self.dimension = len(rows.x)
+        self.target_shape = rows.target_shape
+
+    def reduce(self, work: Callable[[Rows], Result], combine: Callable[[Result, Result], Result]) -> Result:
+        if len(self._rows) <= _ROWS_PER_CALL:
+            return work(self._rows)
+        starts = progress(range(0, len(self._rows), _ROWS_PER_CALL), "reading rows", "block")
+        return functools.reduce(combine, (work(self._rows[start : start + _ROWS_PER_CALL]) for start in starts))
+
+    def gather(self) -> Rows:
+        return self._rows
+
+
+def _widest(a: tuple[np.ndarray, np.ndarray], b: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    return np.minimum(a[0], b[0]), np.maximum(a[1], b[1])

@@ -1,0 +1,59 @@
+"""A bounded, even sample of the rows that count, for what their sums cannot show."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from physkern.support.rows import Rows
+
+SAMPLE_ROWS = 50_000
+_WEIGHT_RANGE = 1e6  # no reading is trusted to better than a thousandth of the field's variation
+_VOICES = 32  # rows that have a say in that variation, however heavy the heaviest is
+
+
+@dataclass(frozen=True)
+class Sample:
+    rows: Rows
+    drawn_from: int  # rows, with those of zero weight
+
+    @classmethod
+    def of(cls, rows: Rows) -> Sample:
+        picked = rows.sample(SAMPLE_ROWS)
+        if picked.find(_is_bad) is not None:
+            rows.check_finite()
+        # A copy, since the caller may fill its buffers again.
+        return cls(Rows.joined([picked.counted()]), len(rows))
+
+    @property
+    def is_whole(self) -> bool:
+        return self.drawn_from <= SAMPLE_ROWS
+
+    def __add__(self, other: Sample) -> Sample:
+        total = self.drawn_from + other.drawn_from
+        rng = np.random.default_rng(total)
+        parts = []
+        for part in (self, other):
+            kept = min(1, SAMPLE_ROWS / total) / min(1, SAMPLE_ROWS / part.drawn_from)
+            parts.append(part.rows.take(np.flatnonzero(rng.random(len(part.rows)) < kept)))
+        return Sample(Rows.joined(parts), total)
+
+    def heaviest_weight(self) -> float:
+        """The weight at which a reading is as good as exact. More would drown the other rows in rounding errors."""
+        if self.rows.weights is None or len(self.rows) < 2:
+            return np.inf
+        weights = self.rows.all_weights
+        voices = np.minimum(weights, np.sort(weights)[-min(_VOICES, len(weights) // 2 + 1)])
+        values = self.rows.values
+        squares = (values - np.average(values, 0, voices)) ** 2
+        variance = np.average(squares, 0, voices)
+        varies = variance > 0
+        # Weights are inverse variances, so w (y − ȳ)² is at least the noise variance at unit weight.
+        typical = np.median(weights[:, None] * squares[:, varies] / variance[varies], axis=0)
+        return _WEIGHT_RANGE * float(typical.max(initial=np.median(weights)))
+
+
+def _is_bad(rows: Rows) -> np.ndarray:
+    columns = [*rows.x, *rows.y, rows.all_weights]
+    return ~np.all([np.isfinite(column) for column in columns], axis=0) | (rows.all_weights < 0)

@@ -1,0 +1,1 @@
+"""What a user states: operators, domains and conditions."""

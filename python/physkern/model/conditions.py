@@ -1,0 +1,126 @@
+"""Boundary and initial conditions."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from physkern.model.domains.base import Boundary, Domain, as_domain
+from physkern.model.operators import Operator, as_operator, check_same_order, coefficient, partials
+from physkern.support.arguments import is_auto, number
+from physkern.support.rows import Rows
+from physkern.support.tables import as_finite_points, call_on, column_names, evaluate_function
+
+_Where = Callable[[np.ndarray], Any] | None
+
+
+class Condition:
+    """The belief that `operator` applied to the field takes `values` at `points`.
+
+    It adds weight · mean (B f(z) − v)² to the risk. `values` is a number, an array with a row per point, or a
+    function of points. Without an operator, the condition is on the field itself.
+    """
+
+    def __init__(
+        self, points: Any, values: Any, operator: Operator | None = None, weight: float | str = "auto"
+    ) -> None:
+        self.operator = as_operator(operator, "a condition's operator")
+        self.points = as_finite_points(
+            points, self.operator.dimension or (1 if np.ndim(points) == 1 else None), "points"
+        )
+        if not len(self.points):
+            raise ValueError("a condition needs at least one point")
+        given = call_on(values, self.points) if callable(values) else values
+        targets = np.shape(given)[1] if np.ndim(given) == 2 else 1
+        self.values = evaluate_function(given, self.points, "values", targets)
+        self.weight = weight if is_auto(weight) else number(weight, "weight", zero=True)
+        self._names = column_names(points)
+        self.points.flags.writeable = self.values.flags.writeable = False
+
+    @classmethod
+    def dirichlet(
+        cls,
+        domain: Domain,
+        values: Any,
+        *,
+        where: _Where = None,
+        count: int | None = None,
+        weight: float | str = "auto",
+    ) -> Condition:
+        """f = values on the boundary, or on the part of it for which `where(points)` is True."""
+        return cls(_part_of_boundary(domain, where, count).points, values, weight=weight)
+
+    @classmethod
+    def neumann(
+        cls,
+        domain: Domain,
+        values: Any,
+        *,
+        robin: float | Operator = 0.0,
+        where: _Where = None,
+        count: int | None = None,
+        weight: float | str = "auto",
+    ) -> Condition:
+        """∂f/∂n + robin · f = values, with n the outward normal, on the boundary or on part of it."""
+        points, normals = _part_of_boundary(domain, where, count)
+        operator = as_operator(robin, "robin")
+        for component, partial in zip(normals.T, partials(domain.dimension), strict=True):
+            operator += (
+                component[0] if (component == component[0]).all() else coefficient(_Normal(component))
+            ) * partial
+        return cls(points, values, operator, weight)
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(list(self.points.T), [], name="a condition's points")
+
+    def resolved(self, weight: float, unknowns: dict[str, float]) -> Condition:
+        condition = copy.copy(self)
+        condition.weight, condition.operator = weight, self.operator.substitute(unknowns)
+        return condition
+
+    def __deepcopy__(self, memo: object) -> Condition:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Condition on {self.operator!r} at {len(self.points)} points, weight={self.weight!r}>"
+
+
+@dataclass(frozen=True, eq=False)
+class _Normal:
+    """A component of the normal, known only at its condition's points, which is where it is asked for."""
+
+    values: np.ndarray
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return self.values
+
+
+def _part_of_boundary(domain: Domain, where: _Where, count: int | None) -> Boundary:
+    points, normals = as_domain(domain).boundary(count)
+    chosen = np.ones(len(points), bool) if where is None else evaluate_function(where, points, "where")[:, 0] != 0
+    if not chosen.any():
+        raise ValueError("where is False on the whole boundary" if len(points) else "the domain has no boundary")
+    return Boundary(points[chosen], normals[chosen])
+
+
+def as_conditions(given: Any, dimension: int, names: tuple[str, ...] | None, targets: int) -> tuple[Condition, ...]:
+    conditions = tuple(given) if isinstance(given, Iterable) else () if given is None else (given,)
+    for i, condition in enumerate(conditions):
+        if not isinstance(condition, Condition):
+            raise ValueError(f"conditions[{i}] must be a Condition, got {condition!r}")
+        if condition.points.shape[1] != dimension:
+            raise ValueError(
+                f"conditions[{i}] has {condition.points.shape[1]} dimensions, but the problem has {dimension}"
+            )
+        if condition.values.shape[1] not in (1, targets):
+            raise ValueError(
+                f"conditions[{i}] has values for {condition.values.shape[1]} targets, but there are {targets}"
+            )
+        condition.operator.check_axes(dimension, names, f"the operator of conditions[{i}]")
+        check_same_order(condition._names, names, f"the columns of conditions[{i}]")
+    return conditions

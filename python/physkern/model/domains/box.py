@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from physkern.model.domains.base import Boundary, Domain
+from physkern.model.domains.rules import Rule
+from physkern.support.arguments import per_axis
+from physkern.support.tables import frozen_vector
+
+
+class Box(Domain):
+    """The points with lower ≤ x ≤ upper. `periodic` is True for each axis whose two ends are one place."""
+
+    def __init__(self, lower: Any, upper: Any, periodic: Any = None) -> None:
+        lower, upper = frozen_vector(lower, "lower"), frozen_vector(upper, "upper")
+        flags = per_axis(False if periodic is None else periodic, len(lower), "periodic")
+        if not all(isinstance(flag, bool | np.bool_) for flag in flags):
+            raise ValueError(f"periodic must be True or False for each axis, got {periodic!r}")
+        super().__init__(lower, upper, np.array(flags))
+
+    @classmethod
+    def spanning(cls, lower: np.ndarray, upper: np.ndarray) -> Box:
+        """The bounding box of some rows. An axis on which they all agree has no scale, and gets a nominal width."""
+        if not (lower <= upper).all():
+            raise ValueError("sample_weight is zero for every row")
+        padding = np.where(lower == upper, np.maximum(0.5, 1e-6 * abs(lower)), 0)
+        return cls(lower - padding, upper + padding)
+
+    @property
+    def volume(self) -> float:
+        return float(self.torus.width.prod())
+
+    def transform(self, modes: tuple[int, ...]) -> list[np.ndarray]:
+        factors = []
+        for m, periodic in zip(modes, self.periodic, strict=True):
+            half = np.zeros(m + 1)
+            half[0] = 1
+            if not periodic:  # sin(πk/2) / (πk/2), with its zeros exact
+                half[1::2] = 2 / (np.pi * np.arange(1, m + 1, 2))
+                half[3::4] *= -1
+            factors.append(np.concatenate([half[:0:-1], half]))
+        return factors
+
+    def _contains(self, points: np.ndarray) -> np.ndarray:
+        return (self.periodic | ((self.lower <= points) & (points <= self.upper))).all(axis=1)
+
+    def _quadrature(self, phases: np.ndarray) -> Rule:
+        return Rule.product([Rule.for_phase(*axis) for axis in zip(self.lower, self.upper, phases, strict=True)])
+
+    def _boundary(self, resolution: int) -> Boundary:
+        spans = zip(self.lower, self.upper, self.periodic, strict=True)
+        across = [Rule.across(a, b, resolution, periodic) for a, b, periodic in spans]
+        faces = []
+        for axis in np.flatnonzero(~self.periodic):
+            others = Rule.product(across[:axis] + across[axis + 1 :]).nodes
+            for end, sign in ((self.lower[axis], -1.0), (self.upper[axis], 1.0)):
+                faces.append(Boundary(np.insert(others, axis, end, 1), np.insert(np.zeros_like(others), axis, sign, 1)))
+        return Boundary.join(faces, self.dimension)
+
+    def _key(self) -> tuple[Any, ...]:
+        return self.lower.tolist(), self.upper.tolist(), self.periodic.tolist()
+
+    def __repr__(self) -> str:
+        periodic = f", periodic={self.periodic.tolist()}" if self.periodic.any() else ""
+        return f"Box({self.lower.tolist()}, {self.upper.tolist()}{periodic})"

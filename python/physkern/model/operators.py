@@ -1,0 +1,301 @@
+"""Linear differential operators, as immutable values."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from physkern.support.arguments import integer, is_real
+from physkern.support.rows import Rows
+from physkern.support.tables import evaluate_function, numeric
+
+HIGHEST_ORDER = 100  # of an operator, a power or the smoothness
+_MOST_PRODUCTS = 100_000  # of terms, in one multiplication
+
+
+@dataclass(frozen=True, eq=False)
+class _Function:
+    """A coefficient, compared by identity, since interpolators have no useful equality."""
+
+    call: Callable[[np.ndarray], Any]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Function) and self.call is other.call
+
+    def __hash__(self) -> int:
+        return id(self.call)
+
+    def __repr__(self) -> str:
+        return f"coefficient({getattr(self.call, '__name__', type(self.call).__name__)})"
+
+
+class Bounds(NamedTuple):
+    """An unknown's name and range."""
+
+    name: str
+    low: float
+    high: float
+
+
+class _Monomial(NamedTuple):
+    orders: tuple[int, ...] = ()  # of the derivative on each axis; empty for none
+    unknowns: tuple[Bounds, ...] = ()
+    functions: tuple[_Function, ...] = ()
+
+    def times(self, other: _Monomial) -> _Monomial:
+        if self.orders and other.functions:
+            raise ValueError(
+                "a derivative of a coefficient is not known: for d(u f), write coefficient(u) * d + coefficient(du), "
+                "with du the derivative of u"
+            )
+        orders = tuple(map(sum, itertools.zip_longest(self.orders, other.orders, fillvalue=0)))
+        return _Monomial(orders, tuple(sorted(self.unknowns + other.unknowns)), self.functions + other.functions)
+
+
+class Piece(NamedTuple):
+    """A product of coefficient functions, times an operator with constant coefficients."""
+
+    functions: tuple[_Function, ...]
+    polynomial: dict[tuple[int, ...], float]
+
+    @property
+    def on_constants(self) -> float:
+        return self.polynomial.get((), 0.0)
+
+    def multiplier(self, points: np.ndarray) -> np.ndarray:
+        """The product of the functions, as a column."""
+        values = (evaluate_function(function.call, points, repr(function)) for function in self.functions)
+        return math.prod(values, start=np.ones((len(points), 1)))
+
+    def symbol(self, omega: np.ndarray) -> np.ndarray:
+        """σ(ω) = Σ p_α (iω)^α for each row of ω."""
+        total = np.zeros(len(omega), complex)
+        for orders, factor in self.polynomial.items():
+            powers = (omega[:, axis] ** order for axis, order in enumerate(orders) if order)
+            total += math.prod(powers, start=factor) * 1j ** (sum(orders) % 4)
+        return total
+
+
+def multipliers(pieces: list[Piece], rows: Rows) -> list[Any]:
+    """What each piece is multiplied by at the rows. A user's function never sees a bad row."""
+    if not any(piece.functions for piece in pieces):
+        return [1.0] * len(pieces)
+    rows.check_finite()
+    points = rows.points
+    return [piece.multiplier(points) for piece in pieces]
+
+
+class Operator:
+    """A linear differential operator Σ p_α(x) ∂^α.
+
+    Build one from `partials`, `laplacian`, `coefficient` and `Unknown` with `+ - * / **`. The product is
+    composition, and a number stands for that multiple of the identity.
+    """
+
+    __array_ufunc__ = None  # makes NumPy scalars defer to our reflected arithmetic
+
+    def __init__(
+        self,
+        terms: Iterable[tuple[_Monomial, float]],
+        dimension: int | None = None,
+        names: tuple[str, ...] | None = None,
+    ) -> None:
+        merged: dict[_Monomial, float] = {}
+        for monomial, factor in terms:
+            merged[monomial] = merged.get(monomial, 0.0) + factor
+        if not all(map(math.isfinite, merged.values())):
+            raise ValueError("an operator's coefficients must be finite")
+        self._terms = {monomial: factor for monomial, factor in merged.items() if factor != 0}
+        self._dimension, self._names = dimension, names
+        if len({unknown.name for unknown in self.unknowns}) < len(self.unknowns):
+            raise ValueError(f"two unknowns share a name but not their range: {self.unknowns}")
+
+    @property
+    def dimension(self) -> int | None:
+        """The number of axes, or None for a mere multiplication, which fits any."""
+        return self._dimension
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        return self._names
+
+    @property
+    def order(self) -> int:
+        return max((sum(monomial.orders) for monomial in self._terms), default=0)
+
+    @property
+    def has_functions(self) -> bool:
+        return any(monomial.functions for monomial in self._terms)
+
+    @property
+    def annihilates_constants(self) -> bool:
+        return all(monomial.orders for monomial in self._terms)
+
+    @property
+    def unknowns(self) -> tuple[Bounds, ...]:
+        return tuple(sorted({unknown for monomial in self._terms for unknown in monomial.unknowns}))
+
+    def substitute(self, values: Mapping[str, float]) -> Operator:
+        """The operator with numbers for all its unknowns."""
+        terms = (
+            (monomial._replace(unknowns=()), factor * math.prod(values[unknown.name] for unknown in monomial.unknowns))
+            for monomial, factor in self._terms.items()
+        )
+        return Operator(terms, self._dimension, self._names)
+
+    def pieces(self) -> list[Piece]:
+        """The operator as a sum, with one piece for each distinct coefficient function."""
+        if self.unknowns:
+            raise ValueError(f"the operator has the unknown {self.unknowns[0].name!r}, but needs a number here")
+        grouped: dict[tuple[_Function, ...], dict[tuple[int, ...], float]] = {}
+        for monomial, factor in self._terms.items():
+            grouped.setdefault(monomial.functions, {})[monomial.orders] = factor
+        return [Piece(*item) for item in grouped.items()] or [Piece((), {})]
+
+    def check_axes(self, dimension: int, names: tuple[str, ...] | None, label: str = "operator") -> None:
+        if self._dimension not in (None, dimension):
+            raise ValueError(f"{label} has {self._dimension} dimensions, but the problem has {dimension}")
+        check_same_order(self._names, names, f"the axes of {label}")
+
+    def _with(self, other: Operator, terms: Iterable[tuple[_Monomial, float]]) -> Operator:
+        if len({self._dimension, other._dimension} - {None}) > 1:
+            raise ValueError(f"cannot combine operators in {self._dimension} and {other._dimension} dimensions")
+        if len({self._names, other._names} - {None}) > 1:
+            raise ValueError(f"cannot combine operators on the axes {self._names} and {other._names}")
+        return Operator(terms, self._dimension or other._dimension, self._names or other._names)
+
+    def __add__(self, other: Operator | float) -> Operator:
+        if (right := _lift(other)) is None:
+            return NotImplemented
+        return self._with(right, [*self._terms.items(), *right._terms.items()])
+
+    def __mul__(self, other: Operator | float) -> Operator:
+        if (right := _lift(other)) is None:
+            return NotImplemented
+        if self.order + right.order > HIGHEST_ORDER:
+            raise ValueError(f"an operator's order may be at most {HIGHEST_ORDER}, got {self.order + right.order}")
+        if len(self._terms) * len(right._terms) > _MOST_PRODUCTS:
+            raise ValueError(f"a product of operators may expand to at most {_MOST_PRODUCTS:,} terms")
+        pairs = itertools.product(self._terms.items(), right._terms.items())
+        return self._with(right, [(a.times(b), p * q) for (a, p), (b, q) in pairs])
+
+    __radd__ = __add__
+    __rmul__ = __mul__  # only numbers get here, and they commute
+
+    def __pos__(self) -> Operator:
+        return self
+
+    def __neg__(self) -> Operator:
+        return self * -1
+
+    def __sub__(self, other: Operator | float) -> Operator:
+        return NotImplemented if (right := _lift(other)) is None else self + -right
+
+    def __rsub__(self, other: float) -> Operator:
+        return -self + other
+
+    def __truediv__(self, other: float) -> Operator:
+        if isinstance(other, Operator):
+            raise TypeError("an operator can be divided only by a number; multiply the equation through instead")
+        if _lift(other) is None:
+            return NotImplemented
+        return self._with(self, [(monomial, factor / float(other)) for monomial, factor in self._terms.items()])
+
+    def __pow__(self, power: int) -> Operator:
+        result = self._with(self, [(_Monomial(), 1.0)])
+        for _ in range(integer(power, "the power of an operator", 0, HIGHEST_ORDER)):
+            result = result * self
+        return result
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Operator):
+            return NotImplemented
+        return self._terms == other._terms and (self.order == 0 or self._names == other._names)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._terms.items()))
+
+    def __deepcopy__(self, memo: object) -> Operator:
+        return self
+
+    def __repr__(self) -> str:
+        names = self._names or [f"x{axis}" for axis in range(self._dimension or 0)]
+        text = ""
+        for (orders, unknowns, functions), factor in self._terms.items():
+            words = [unknown.name for unknown in unknowns] + list(map(repr, functions))
+            words += [f"d{names[j]}" + (f"**{order}" if order > 1 else "") for j, order in enumerate(orders) if order]
+            if abs(factor) != 1 or not words:
+                words.insert(0, f"{abs(factor):.12g}")
+            text += (" - " if factor < 0 else " + ") + "*".join(words)
+        return ("-" if text.startswith(" -") else "") + text[3:] or "0"
+
+
+class Unknown(Operator):
+    """A number in an operator, to be estimated from the data within [low, high], into `unknowns_[name]`."""
+
+    def __init__(self, name: str, low: float, high: float) -> None:
+        if not isinstance(name, str) or not name:
+            raise ValueError(f"an unknown's name must be text, got {name!r}")
+        if not (is_real(low) and is_real(high)) or not -math.inf < low < high < math.inf:
+            raise ValueError(f"the unknown {name!r} needs finite bounds with low < high, got {low!r} and {high!r}")
+        super().__init__([(_Monomial(unknowns=(Bounds(name, float(low), float(high)),)), 1.0)])
+
+
+def _lift(value: object) -> Operator | None:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = numeric(value, "a coefficient").item()
+    if is_real(value):
+        return Operator([(_Monomial(), float(value))])
+    return value if isinstance(value, Operator) else None
+
+
+IDENTITY = Operator([(_Monomial(), 1.0)])
+
+
+def as_operator(value: object, label: str = "operator") -> Operator:
+    """None stands for the identity, and a number for a multiple of it."""
+    if (operator := IDENTITY if value is None else _lift(value)) is None:
+        raise ValueError(f"{label} must be built from physkern.partials, got {value!r}")
+    return operator
+
+
+def check_same_order(given: tuple[str, ...] | None, axes: tuple[str, ...] | None, label: str) -> None:
+    """Axes go by position, so a name that stands at two different positions would be misread."""
+    for position, name in enumerate(given or ()):
+        found = [j for j, axis in enumerate(axes or ()) if axis.casefold() == name.casefold()]
+        if found and position not in found:
+            raise ValueError(
+                f"{label} are {list(given or ())}, but the data's axes are in the order {list(axes or ())}; "
+                "reorder the columns or the names given to partials so that they agree"
+            )
+
+
+def partials(*axes: int | str) -> tuple[Operator, ...]:
+    """The first derivative along each axis: `partials(2)`, or with names, `partials("t", "x")`."""
+    names = tuple(axis for axis in axes if isinstance(axis, str))
+    if not axes or (len(axes) > 1 and len(set(names)) < len(axes)):
+        raise ValueError(f"partials takes a dimension, or a distinct name for each axis, got {axes!r}")
+    dimension = len(names) or integer(axes[0], "the dimension")
+    units = (tuple(int(j == axis) for j in range(dimension)) for axis in range(dimension))
+    return tuple(Operator([(_Monomial(unit), 1.0)], dimension, names or None) for unit in units)
+
+
+def laplacian(*axes: int | str) -> Operator:
+    """The sum of the second derivatives along all axes, which are given as for `partials`."""
+    first, *rest = (partial * partial for partial in partials(*axes))
+    return sum(rest, first)
+
+
+def coefficient(function: Callable[[np.ndarray], Any]) -> Operator:
+    """Multiplication by `function(points)`, which takes an (n, d) array and returns n values.
+
+    `coefficient(u) * dx` is u ∂x. SciPy's interpolators serve as they are.
+    """
+    if not callable(function):
+        raise ValueError(f"coefficient takes a function of points, got {function!r}; multiply by a number directly")
+    return Operator([(_Monomial(functions=(_Function(function),)), 1.0)])

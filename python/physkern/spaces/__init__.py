@@ -1,0 +1,1 @@
+"""The functions that a field is made of."""
