@@ -95,7 +95,7 @@ def large_weights() -> None:
     y, truth = (np.cos(Z @ waves + phases).sum(axis=1) / 10 for Z in (X, points))
     y += rng.normal(0, 0.1, len(y))
     for budget in (1000, 8000):
-        with mock.patch("physkern.selection.resolution.MOST_EXACT", budget):
+        with mock.patch("physkern.inference.constants.MOST_EXACT", budget):
             model = pk.PhysicsInformedRegressor(domain=problems.SQUARE, smoothness=3).fit(X, y)
         error, size = np.std(model.predict(points) - truth), model.field_.basis.size
         print(f"exact up to {budget} functions: error {error:.4f}, noise {model.noise_std_:.4f}, {size} functions")

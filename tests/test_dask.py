@@ -101,9 +101,9 @@ def test_every_call_keeps_rows_together(make):
 def test_real_partitions_are_checked_and_not_their_meta():
     dates = TABLE.assign(t=pd.date_range("2024", periods=4000, freq="s", tz="UTC"))
     frame = dd.from_map(lambda i: dates, [0], meta=TABLE[:0], enforce_metadata=False)
-    with pytest.raises(ValueError, match="column 't' of X holds dates"):
+    with pytest.raises(ValueError, match="holds dates"):
         assert_fits(frame[["t", "x"]], frame.y)
-    with pytest.raises(ValueError, match="column 't' of X holds dates"):
+    with pytest.raises(ValueError, match="holds dates"):
         REFERENCE.regressor().fit(X, y).predict(frame[["t", "x"]]).compute()
 
 
@@ -143,8 +143,7 @@ def test_frames_on_a_cluster_with_defaults(client):
     local = table.compute()
     expected = pk.PhysicsInformedRegressor(HEAT).fit(local[["t", "x"]], local.y).predict(local[["t", "x"]])
     np.testing.assert_allclose(model.predict(table[["t", "x"]]).compute(), expected, atol=1e-5)
-    with pytest.raises(ValueError, match="columns"):
-        model.predict(table[["x", "t"]])
+    np.testing.assert_allclose(model.predict(table[["x", "y", "t"]]).compute(), expected, atol=1e-5)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")

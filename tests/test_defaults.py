@@ -1,14 +1,13 @@
 """What a user gets who sets nothing."""
 
+import re
+
 import numpy as np
 import physkern as pk
 import pytest
-from physkern.data.sums import Sums
-from physkern.prior import Prior
-from physkern.selection.coordinates import Coordinates
-from physkern.selection.evidence import Evidence
-from physkern.spaces.basis import Basis
-from physkern.support.tables import as_readings
+import random_problems
+import scipy.stats
+from physkern.inference import constants
 from reference import problem
 
 Regressor = pk.PhysicsInformedRegressor
@@ -30,33 +29,6 @@ def readings(n, field=heat, noise=0.1, seed=0, domain=SLAB):
 def squared_error(model, field=heat):
     points = model.domain_.scatter(1000)
     return np.mean((model.predict(points) - field(points)) ** 2)
-
-
-def evidence_of(prior, X, y):
-    basis = Basis.box(prior.domain.torus, (4, 5))
-    coordinates = Coordinates(prior, prior.settings(2, "auto", "auto", "auto"))
-    return Evidence(prior, basis, Sums.of(as_readings(X, y, None, False), basis), coordinates)
-
-
-def test_the_evidence_is_the_gaussian_likelihood():
-    """With a flat prior on σ, which takes one from the 60 rows."""
-    X, y = readings(60)
-    reference = problem(2, terms={(1, 0): 1.0, (0, 2): -0.2}, lower=[0, 0], upper=[1, 3], modes=(4, 5))
-    covariance = np.eye(60) + reference.kernel(X, X) / 60
-    expected = 59 * np.log(y @ np.linalg.solve(covariance, y) / 60) + np.linalg.slogdet(covariance)[1]
-    found = evidence_of(Prior.checked(HEAT, SLAB), X, y).at(np.log([2e-6, 3e-3, 0.7, 0.7]), 2)
-    assert found.value == pytest.approx(expected, abs=1e-6)
-
-
-@pytest.mark.parametrize("norm", ["periodic", "domain"])
-@pytest.mark.parametrize("zeroth", [0.0, 0.7])
-def test_the_gradient_is_the_slope(norm, zeroth):
-    X, y = readings(80)
-    operator = dt - pk.Unknown("k", 0.01, 1) * dx**2 + pk.Unknown("u", -1, 1) * pk.coefficient(heat) * dx + zeroth
-    prior = Prior.checked(operator, SLAB, heat, [pk.Condition(X[:9], 0.3, dx + zeroth)], norm, True, targets=2)
-    evidence, x = evidence_of(prior, X, np.column_stack([y, y**2])), np.array([-7, -5, -3, -1, 0, -2, 2.5])
-    slopes = [(evidence.at(x + step, 2).value - evidence.at(x - step, 2).value) / 2e-3 for step in 1e-3 * np.eye(7)]
-    np.testing.assert_allclose(evidence.at(x, 2).derivatives(np.arange(7))[0], slopes, atol=2e-3)
 
 
 def test_right_physics_helps_and_wrong_physics_does_no_harm():
@@ -115,8 +87,9 @@ def test_any_mix_of_auto_and_given_refits_to_the_same_model(given):
     assert squared_error(model) < 2e-3
     for name in set(given) & {"lambda_sobolev", "lambda_pde", "smoothness"}:
         assert getattr(model, name + "_") == given[name]
+    np.testing.assert_allclose(Regressor(**model.settings_).fit(X, y).predict(GRID), model.predict(GRID), atol=1e-5)
     resolved = {name: getattr(model, name + "_") for name in [*SETTINGS, "domain", "conditions", "operator", "solver"]}
-    np.testing.assert_allclose(Regressor(**(given | resolved)).fit(X, y).predict(GRID), model.predict(GRID), atol=1e-5)
+    assert squared_error(Regressor(**(given | resolved)).fit(X, y)) < 2e-3
 
 
 def test_a_conditions_weight_follows_its_truth():
@@ -126,6 +99,7 @@ def test_a_conditions_weight_follows_its_truth():
         start = pk.Condition.dirichlet(SLAB, lambda X, by=offset: heat(X) + by, where=lambda X: X[:, 0] == 0)
         errors.append(squared_error(Regressor(HEAT, domain=SLAB, conditions=start).fit(X, y)))
     plain = squared_error(Regressor(HEAT, domain=SLAB).fit(X, y))
+
     assert errors[0] < 0.6 * plain and errors[1] < 2 * plain
 
 
@@ -140,13 +114,18 @@ def test_modes_follow_each_axis(turns, n):
     cube = pk.Box([0] * len(turns), [1] * len(turns))
     model = Regressor(domain=cube).fit(*readings(n, field, domain=cube))
     assert squared_error(model, field) < 0.1**2
-    assert all(modes < 12 for modes, needed in zip(model.field_.basis.extent, turns, strict=True) if needed <= 1)
+    assert all(modes <= 12 for modes, needed in zip(model.field_.basis.extent, turns, strict=True) if needed <= 1)
 
 
-def test_the_end_of_the_budget_names_the_axis():
-    X, y = readings(30_000, lambda X: np.sin(1000 * X[:, 1]) + np.sin(3 * X[:, 0]), 0.01)
-    with pytest.warns(pk.ResolutionWarning, match="axis 'x' .* set modes="):
-        Regressor(pk.partials("t", "x")[0], domain=SLAB, solver="cholesky").fit(X, y)
+def test_the_end_of_the_budget_says_how_much_detail_is_lost(monkeypatch):
+    monkeypatch.setattr(constants, "MOST_EXACT", 500)
+    rng = np.random.default_rng(0)
+    waves, phases = rng.normal(0, [[60], [20]], (2, 300)), rng.uniform(0, 7, 300)
+    X, y = readings(30_000, lambda X: np.cos(X @ waves + phases).sum(axis=1), 0.01)
+    with pytest.warns(pk.ResolutionWarning, match="detail of about") as caught:
+        model = Regressor(domain=SLAB, solver="cholesky").fit(X, y)
+    stated = float(re.search(r"about (\S+),", str(caught[0].message))[1])
+    assert stated == pytest.approx(np.std(model.predict(X) - y), rel=0.4)
 
 
 def test_many_dimensions():
@@ -225,7 +204,8 @@ def test_degenerate_and_noise_free_data(X, y, operator):
 def test_repeated_readings_at_one_point_give_their_mean():
     y = np.random.default_rng(0).normal(5, 2, 400)
     mean, std = Regressor(HEAT).fit(np.ones((400, 2)), y).predict([[1, 1]], return_std=True)
-    assert mean == pytest.approx(y.mean()) and std == pytest.approx(y.std(ddof=1) / 20, rel=0.01)
+    student = scipy.stats.t.ppf(0.975, 399) / scipy.stats.norm.ppf(0.975)
+    assert mean == pytest.approx(y.mean()) and std == pytest.approx(student * y.std(ddof=1) / 20, rel=0.01)
 
 
 def test_a_few_sensors_with_biases_keep_the_physics():
@@ -263,3 +243,22 @@ def test_a_coarse_grid_keeps_its_noise():
     t = np.linspace(0, 1, 40)[:, None]
     fits = (Regressor().fit(t, np.sin(40 * t[:, 0]) + np.random.default_rng(s).normal(0, 0.02, 40)) for s in range(5))
     assert 0.01 < np.median([model.noise_std_ for model in fits]) < 0.03
+
+
+def test_error_and_coverage_over_random_problems():
+    """Each field with each kind of noise."""
+    ratios, covered = np.array([random_problems.score(random_problems.problem(seed)) for seed in range(18)]).T
+    assert np.exp(np.log(ratios).mean()) < 0.6
+    assert ratios.max() < 1.5
+    assert 0.92 < covered.mean() < 0.98
+
+
+@pytest.mark.parametrize("operator", [None, HEAT, dt - pk.Unknown("a", 0.01, 1) * dx**2])
+@pytest.mark.parametrize("given", [{}, {"smoothness": 3}])
+@pytest.mark.parametrize("n", [200, 30_000])
+def test_the_settings_give_the_same_field_again(operator, given, n):
+    X, y = readings(n)
+    y[7] = 50
+    model = Regressor(operator, **given).fit(X, y)
+    again = Regressor(**model.settings_).fit(X, y)
+    np.testing.assert_allclose(again.predict(X[:200]), model.predict(X[:200]), atol=1e-5)

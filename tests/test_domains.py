@@ -6,6 +6,7 @@ import pytest
 import scipy.spatial
 import scipy.special
 import shapely
+from physkern.spaces.torus import Torus
 from reference import gauss
 
 PLATE = [(0, 0), (3, 0), (3, 2), (0, 2)]
@@ -32,29 +33,31 @@ DOMAINS = {
 }
 
 
-def transform_of(domain, modes):
-    factors, total = domain.transform(modes), np.ones(())
+def transform_of(domain, modes, stretch=2):
+    factors, total = domain.transform(modes, Torus.around(domain, stretch).stretch), np.ones(())
     for factor in factors:
         total = np.multiply.outer(total, factor)
     return total
 
 
 @pytest.mark.parametrize("name", DOMAINS)
-def test_volume_transform_and_quadrature_agree(name):
+@pytest.mark.parametrize("stretch", [2, 1.5])
+def test_volume_transform_and_quadrature_agree(name, stretch):
     domain, volume, accuracy = DOMAINS[name]
     modes = (7, 4, 3)[: domain.dimension]
-    nodes, weights = domain.quadrature(modes)
+    torus = Torus.around(domain, stretch)
+    nodes, weights = domain.quadrature(modes, torus.stretch)
     assert domain.volume == pytest.approx(volume, rel=accuracy)
     assert (weights > 0).all() and domain.contains(nodes).all()
     k = np.random.default_rng(0).integers(np.negative(modes), np.add(modes, 1), (12, len(modes)))
-    omega = 2 * np.pi * k / domain.torus.period
-    found = np.exp(1j * omega @ (nodes - domain.torus.center).T) @ weights
+    omega = 2 * np.pi * k / torus.period
+    found = np.exp(1j * omega @ (nodes - torus.center).T) @ weights
     if isinstance(domain, pk.Region):
         radius, order = np.linalg.norm(omega, axis=1) + 1e-30, domain.dimension / 2
         expected = scipy.special.gamma(order + 1) * scipy.special.jv(order, radius) / (radius / 2) ** order
-        np.testing.assert_allclose(found, expected * np.exp(-1j * omega @ domain.torus.center), atol=accuracy)
+        np.testing.assert_allclose(found, expected * np.exp(-1j * omega @ torus.center), atol=accuracy)
     else:
-        np.testing.assert_allclose(transform_of(domain, modes)[*(k + modes).T], found, atol=accuracy)
+        np.testing.assert_allclose(transform_of(domain, modes, stretch)[*(k + modes).T], found, atol=accuracy)
 
 
 @pytest.mark.parametrize("scale, origin", [(1, 0), (2.0**-30, 0), (1, 2.0**30)])

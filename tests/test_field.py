@@ -83,7 +83,7 @@ def test_a_bad_file_is_named(tmp_path):
     with np.load(DATA / "format_1.npz") as archive:
         arrays = dict(archive)
     changes = {
-        "upgrade": {"physkern_format": 2},
+        "upgrade": {"physkern_format": 99},
         "match": {"coefficients": [1.0]},
         "pickle": {"names": np.array([{}, {}])},
     }

@@ -1,8 +1,10 @@
-"""Data on which the evidence has a peak that takes the signal for noise. Defaults must get past it, or say so."""
+"""Data on which the evidence has a peak that takes the signal for noise. Defaults must get past it."""
 
 import numpy as np
 import physkern as pk
 import pytest
+import scipy.stats
+from physkern.inference import constants
 
 Regressor = pk.PhysicsInformedRegressor
 (dt,), SQUARE = pk.partials(1), pk.Box([0, 0], [1, 1])
@@ -20,15 +22,15 @@ def error(model, X, truth, noise):
     return np.sqrt(np.mean((model.fit(X, noisy(truth, noise)).predict(X) - truth) ** 2, axis=0))
 
 
-@pytest.mark.parametrize("cycles", [9, 11, 14, 16.5, 21])
+@pytest.mark.parametrize("cycles", [9, 11, 14, 16.5, 21, 30, 38])
 def test_an_unknown_frequency_just_beyond_the_first_basis(cycles):
     t, model = times(300, 2 * np.pi), Regressor(dt**2 + pk.Unknown("w", 1, 40) ** 2)
     assert error(model, t, np.cos(cycles * t[:, 0]), 0.05) < 0.015
     assert model.unknowns_["w"] == pytest.approx(cycles, abs=0.01)
 
 
-@pytest.mark.parametrize("period", [30, 14, 7])
-@pytest.mark.parametrize("modes", ["auto", 400])
+@pytest.mark.parametrize("period", [30, 14, 7, 5, 3])
+@pytest.mark.parametrize("modes", ["auto", 800])
 def test_a_weak_fast_wave_beside_a_strong_slow_one(period, modes):
     t, slow, fast = np.arange(1095.0), 2 * np.pi / 365, 2 * np.pi / period
     truth = 10 * np.sin(slow * t) + np.sin(fast * t)
@@ -56,17 +58,11 @@ def test_a_known_wave_that_turns_between_rows():
     assert error(Regressor(dt**2 + w**2), t, np.sin(w * t[:, 0] + 1), 0.05) < 0.02
 
 
-@pytest.mark.parametrize("end", [10, 11, 14])
+@pytest.mark.parametrize("end", [10, 11, 14, 25, 50])
 def test_a_forecast_of_growth_keeps_its_physics(end):
     t = times(200, 5)
     model = Regressor(dt - 0.8, domain=pk.Box([0], [end])).fit(t, noisy(np.exp(0.8 * t[:, 0]), 0.5))
-    assert model.predict([10]) == pytest.approx(np.exp(8), rel=0.01)
-
-
-def test_a_forecast_that_has_to_give_up_its_physics_is_reported():
-    t = times(200, 5)
-    with pytest.warns(pk.ResolutionWarning, match="obeys the equation at the rows, but beyond them"):
-        Regressor(dt - 0.8, domain=pk.Box([0], [25])).fit(t, noisy(np.exp(0.8 * t[:, 0]), 0.5))
+    assert model.predict([10, end]) == pytest.approx(np.exp([8, 0.8 * end]), rel=0.01)
 
 
 def test_a_daily_cycle_on_a_few_sensors():
@@ -103,12 +99,12 @@ def test_an_unknown_in_four_dimensions_gets_a_basis_that_can_obey_the_equation()
 
 def test_the_error_of_a_stiffness_allows_for_what_the_prior_can_make_up():
     (time, space), scores = pk.partials(2), []
-    for seed in range(8):
+    for seed in range(20):
         X = np.random.default_rng(seed).random((150, 2))
         y = noisy(np.sin(np.pi * X[:, 1]) * np.cos(0.3 * np.pi**2 * X[:, 0]), 0.03, 99 + seed)
         model = Regressor(time**2 + pk.Unknown("a", 0.001, 10) * space**4, domain=SQUARE).fit(X, y)
         scores.append((model.unknowns_["a"] - 0.09) / model.unknowns_std_["a"])
-    assert np.sqrt(np.mean(np.square(scores))) < 2.5
+    assert np.sqrt(np.mean(np.square(scores))) < 1.5
 
 
 def test_copies_of_rows_are_not_taken_for_exact_readings():
@@ -122,15 +118,19 @@ def test_copies_of_rows_are_not_taken_for_exact_readings():
 def test_many_weightless_rows_make_no_copies_of_the_others():
     X, y = np.ones((60_000, 1)).cumsum(axis=0), np.round(noisy(np.zeros(60_000), 1), 2)
     model = Regressor().fit(X, y, np.arange(60_000) % 10 == 0)
-    assert model.summary().posterior.sums.count == 6000
+    assert model.n_samples_seen_ == 6000
+    assert model.predict([[30_000]], True)[1] < 2 / 6000**0.5
 
 
 def test_rounded_readings_that_happen_to_agree_all_count():
     y = np.round(noisy(np.full(400, 5.0), 2))
-    assert Regressor().fit(np.ones((400, 1)), y).predict([[1]], True)[1] == pytest.approx(y.std(ddof=1) / 20, rel=0.01)
+    student = scipy.stats.t.ppf(0.975, 399) / scipy.stats.norm.ppf(0.975)
+    expected = student * np.sqrt(400 * y.var() / 398) / 20  # the prior on the noise spares one row
+    assert Regressor().fit(np.ones((400, 1)), y).predict([[1]], True)[1] == pytest.approx(expected, rel=0.01)
 
 
-def test_a_stray_row_that_hides_the_field_is_reported():
+def test_a_stray_row_that_hides_the_field_is_reported(monkeypatch):
+    monkeypatch.setattr(constants, "MOST_BY_ROWS", 3000)
     X = np.random.default_rng(0).random((300, 2))
     y = noisy(np.sin(3 * X[:, 0]) * np.exp(X[:, 1]), 0.02)
     with pytest.warns(pk.ResolutionWarning, match="nine rows in ten .* stray rows"):

@@ -55,18 +55,18 @@ def test_a_vector_serves_as_x_on_a_line():
     assert model.predict(X[:0]).shape == (0,)
 
 
-def test_names_in_another_order_are_never_misread():
+def test_columns_are_bound_by_their_names():
     X, y = REFERENCE.sample(50)
-    table, (dt, dx) = pd.DataFrame(X, columns=["t", "x"]), pk.partials("t", "x")
+    table, (dt, dx) = pd.DataFrame(X, columns=["t", "x"]).assign(site="A"), pk.partials("t", "x")
     model = REFERENCE.regressor(domain=None).set_params(operator=dt - dx**2)
-    with pytest.raises(ValueError, match="order"):
-        model.fit(table[["x", "t"]], y)
-    for fitted_on in (table, X):
-        model.fit(fitted_on, y)
-        with pytest.raises(ValueError, match="columns"):
-            model.predict(table[["x", "t"]])
+    expected = model.fit(X, y).predict(X)
+    for fitted_on in (table[["x", "site", "t"]], X):
+        np.testing.assert_array_equal(model.fit(fitted_on, y).predict(table[["x", "t"]]), expected)
+        np.testing.assert_array_equal(model.field_(table), expected)
         with pytest.raises(ValueError, match="order"):
             model.predict(X, operator=pk.partials("x", "t")[0])
+    with pytest.raises(ValueError, match="order"):
+        model.fit(table.rename(columns={"t": "x", "x": "depth"})[["depth", "x"]].iloc[:, ::-1], y)
 
 
 @pytest.mark.parametrize("n", [40, 100_000])
@@ -83,7 +83,7 @@ def test_a_bad_row_is_named_and_the_last_fit_survives(n, d, inferred, argument, 
     before = model.predict(X[:40])
     arguments = {"X": X.copy(), "y": y, "sample_weight": np.ones(n)}
     arguments[argument][n - 3] = value
-    with pytest.raises(ValueError, match=f"^{argument} .* row {n - 3}$"):
+    with pytest.raises(ValueError, match=f"^{argument} .* row {n - 3}($|;)"):
         model.fit(**arguments)
     np.testing.assert_array_equal(model.predict(X[:40]), before)
 
@@ -102,12 +102,12 @@ X, y = REFERENCE.sample(6)
         ((X, y, np.ones(5)), "sample_weight has shape"),
         ((X, y, np.zeros(6)), "sample_weight is zero"),
         ((X, y + 1j), "y must be real"),
-        ((X, np.ma.masked_less(y, y.max())), "y has NaN"),
+        ((X, np.ma.masked_array(y, True)), "zero for every row"),
         ((X, y * 1e200), "too large"),
-        ((pd.DataFrame({"t": pd.date_range("2020", periods=6), "x": 0}), y), "column 't' of X holds dates"),
-        ((pd.DataFrame({"t": pd.date_range("2020", periods=6, tz="UTC"), "x": 0}), y), "column 't' of X holds dates"),
+        ((pd.DataFrame({"t": pd.date_range("2020", periods=6), "x": 0}), y), "holds dates .* on axis 0"),
+        ((pd.DataFrame({"t": pd.date_range("2020", periods=6, tz="UTC"), "x": 0}), y), "holds dates .* on axis 0"),
         ((pd.DataFrame({"t": y, "x": "0.5"}), y), "column 'x' of X holds text"),
-        (([[np.datetime64("2020-01-01"), 1.0]] * 6, y), "X holds dates"),
+        (([[np.datetime64("2020-01-01"), 1.0]] * 6, y), "holds dates .* on axis 0"),
         (([[0.0, 1.0]] * 5 + [[np.timedelta64(1, "s"), 1.0]], y), "X holds dates"),
         ((X, pint.Quantity(y, "km")), "y has units"),
         ((X, list(pint.Quantity(y, "km"))), "y has units"),
@@ -164,9 +164,9 @@ def test_a_query_whose_order_varies_is_not_paired():
         REFERENCE.regressor().fit(shuffled, y)
 
 
-def test_dates_are_refused_in_a_box():
-    with pytest.raises(ValueError, match="lower holds dates"):
-        pk.Box([np.datetime64("2020-01-01"), 0.0], [np.datetime64("2021-01-01"), 1.0])
+def test_the_corners_of_a_box_agree_on_which_axes_hold_dates():
+    with pytest.raises(ValueError, match="upper holds plain numbers on axis 0"):
+        pk.Box([np.datetime64("2020-01-01"), 0.0], [2e9, 1.0])
 
 
 def test_an_enormous_power_is_refused():

@@ -3,11 +3,11 @@
 import numpy as np
 import physkern as pk
 import pytest
-from physkern import covariance
-from physkern.posterior import resolve_solver
-from physkern.selection import resolution
+from physkern.inference import constants, covariance
+from physkern.inference.systems import resolve_solver
 from physkern.solvers.cg import ConjugateGradients
 from physkern.spaces.basis import Basis
+from physkern.spaces.torus import Torus
 from reference import problem
 from test_defaults import readings, squared_error
 from test_physics import SHAPES, VARIABLE, source
@@ -67,18 +67,19 @@ def test_approximate_error_bars(monkeypatch, operator):
 
 @pytest.mark.parametrize("d, modes, solver", [(2, 38, "cholesky"), (2, 39, "cg"), (5, 3, "cg"), (6, None, "cholesky")])
 def test_iteration_is_chosen_only_where_its_grid_is_small(d, modes, solver):
-    torus = pk.Box([0] * d, [1] * d).torus
+    torus = Torus.around(pk.Box([0] * d, [1] * d))
     basis = Basis.ellipsoid(torus, np.full(d, 3.4)) if modes is None else Basis.box(torus, [modes] * d)
     assert resolve_solver("auto", basis) == solver
 
 
 def test_defaults_in_many_dimensions_stop_at_their_budget(monkeypatch):
-    monkeypatch.setattr(resolution, "MOST_EXACT", 800)
-    monkeypatch.setattr(resolution, "_LARGEST_GRID", 100_000)
+    monkeypatch.setattr(constants, "MOST_EXACT", 800)
+    monkeypatch.setattr(constants, "LARGEST_GRID_BEYOND", 100_000)
     cube = pk.Box([0] * 5, [1] * 5)
+    X, y = readings(20_000, lambda X: np.sin(6 * X).prod(axis=1) + np.sin(20 * X).sum(axis=1), domain=cube)
     with pytest.warns(pk.ResolutionWarning):
-        model = pk.PhysicsInformedRegressor().fit(*readings(20_000, lambda X: np.sin(3 * X.sum(axis=1)), domain=cube))
-    assert model.field_.basis.product_box <= 100_000
+        model = pk.PhysicsInformedRegressor().fit(X, y)
+    assert model.field_.basis.size <= 800
 
 
 def test_defaults_cross_into_a_large_basis():
@@ -89,6 +90,6 @@ def test_defaults_cross_into_a_large_basis():
         return np.cos(X @ waves + phases).sum(axis=1) / 30**0.5
 
     model = pk.PhysicsInformedRegressor(domain=square).fit(*readings(100_000, field, domain=square))
-    assert model.solver_ == "cg"
+    assert model.field_.basis.size > 2 * constants.MOST_EXACT
     assert model.noise_std_ == pytest.approx(0.1, rel=0.02)
     assert squared_error(model, field) < 1.3 * 0.01 * model.effective_dimension_ / 100_000 < 1e-3

@@ -1,5 +1,6 @@
 #include "bindings/arrays.hpp"
 #include "fourier/assembly.hpp"
+#include "fourier/damped.hpp"
 #include "fourier/direct.hpp"
 #include "fourier/series.hpp"
 #include "fourier/sums.hpp"
@@ -97,6 +98,18 @@ py::array py_features(const Columns& x, const Contiguous<double>& table, const C
   return out;
 }
 
+py::array py_damped_waves(const ColumnMajor& x, const py::array_t<Complex, py::array::f_style>& wavenumbers,
+                          const Contiguous<double>& half_widths, const Contiguous<Complex>& symbol) {
+  require(x.ndim() == 2 && wavenumbers.ndim() == 2 && x.shape(1) == wavenumbers.shape(1) &&
+              half_widths.size() == x.shape(1) && symbol.size() == wavenumbers.shape(0),
+          "points must be n x d, and wavenumbers H x d");
+  ColumnMajor out({x.shape(0), 2 * symbol.size()});
+  const auto points = Eigen::MatrixXd::Map(x.data(), x.shape(0), x.shape(1));
+  const auto waves = Eigen::MatrixXcd::Map(wavenumbers.data(), symbol.size(), x.shape(1));
+  without_gil([&] { damped_waves(points, waves, half_widths.data(), symbol.data(), out.mutable_data()); });
+  return out;
+}
+
 using PyFactor = std::pair<Contiguous<Complex>, Contiguous<Index>>;
 using PyTerm = std::tuple<Contiguous<Complex>, Contiguous<Complex>, std::vector<PyFactor>>;
 
@@ -124,6 +137,7 @@ void bind_fourier(py::module_& module) {
   module.def("fourier_sums", py_fourier_sums);
   module.def("evaluate", py_evaluate);
   module.def("features", py_features);
+  module.def("damped_waves", py_damped_waves);
   module.def("assemble", py_assemble);
 }
 

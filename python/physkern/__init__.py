@@ -17,9 +17,10 @@ from physkern.kernels import (
 from physkern.model.conditions import Condition
 from physkern.model.domains import Ball, Box, Domain, Polygon, Product, Region
 from physkern.model.operators import Operator, Unknown, coefficient, laplacian, partials
+from physkern.model.readings import Readings
 from physkern.regressor import PhysicsInformedRegressor
 from physkern.results.field import Field, Solution
-from physkern.summary import Summary
+from physkern.results.summary import Summary
 from physkern.support.errors import (
     ConvergenceError,
     ConvergenceWarning,
@@ -48,6 +49,7 @@ __all__ = [
     "Polygon",
     "Product",
     "RangeWarning",
+    "Readings",
     "Region",
     "ResolutionWarning",
     "Solution",

@@ -24,18 +24,23 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     n_features_in_: int
     feature_names_in_: np.ndarray
 
-    def _remember_columns(self, X: Any, dimension: int) -> None:
+    def _remember_columns(self, names: tuple[str, ...] | None, dimension: int) -> None:
         self.n_features_in_ = dimension
         self.__dict__.pop("feature_names_in_", None)
-        if names := column_names(X):
+        if names:
             self.feature_names_in_ = np.array(names, dtype=object)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the targets. It takes whatever `fit` does, and reads X, y and the weights together."""
         self._require_fit()
-        rows = as_row_set(X, y, sample_weight, self._is_on_a_line())
+        X = self._bound(X)
+        rows = as_row_set(X, y, sample_weight, self._is_on_a_line(), times=True)
         self._check_columns(X, rows.dimension)
         return rows.reduce(functools.partial(Misfit.of, self._predictor(X)), operator.add).r_squared()
+
+    def _bound(self, X: Any) -> Any:
+        """The columns of a table that the fit takes."""
+        return X
 
     @abstractmethod
     def _predictor(self, X: Any) -> Callable[[Rows], np.ndarray]:

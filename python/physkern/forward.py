@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from physkern.collocation import SHELL, Attempt, Collocation
+from physkern.inference.collocation import SHELL, Attempt, Collocation
+from physkern.inference.problem import Problem
 from physkern.model.domains import Domain
 from physkern.model.domains.base import as_domain
 from physkern.model.operators import Operator, as_operator
-from physkern.prior import Prior
 from physkern.results.field import Solution
 from physkern.spaces.basis import Basis
 from physkern.spaces.torus import Torus
@@ -44,12 +44,12 @@ def solve(
     that leave the solution undetermined raise a `ValueError`. Terms are balanced whatever their units; a number given
     as a condition's `weight` multiplies its balanced weight.
     """
-    problem = Collocation(Prior.checked(as_operator(operator), as_domain(domain), source, conditions))
+    problem = Collocation(Problem.checked(as_operator(operator), as_domain(domain), source, conditions))
     tolerance, most = number(tolerance, "tolerance"), integer(max_functions, "max_functions")
     if is_auto(modes):
         best, reason = _refine(problem, tolerance, most)
     else:
-        best, reason = problem.attempt(Basis.from_setting(domain.torus, modes), tolerance), "modes was fixed"
+        best, reason = problem.attempt(Basis.from_setting(Torus.around(domain), modes), tolerance), "modes was fixed"
     if best.amplification > _UNDETERMINED:
         raise ValueError(
             "the conditions do not determine the solution in double precision: one is missing or has too few points, "
@@ -70,7 +70,7 @@ def _refine(problem: Collocation, tolerance: float, most: int) -> tuple[Attempt,
     domain = problem.domain
 
     def basis_of(modes: np.ndarray, stretch: np.ndarray) -> Basis:
-        return Basis.ellipsoid(Torus(domain.lower, domain.upper, domain.periodic, stretch), modes + 0.5)
+        return Basis.ellipsoid(Torus.around(domain, stretch), modes + 0.5)
 
     modes, stretch = np.full(domain.dimension, _FIRST_MODES.get(domain.dimension, 2)), np.full(domain.dimension, 2)
     latest = problem.attempt(basis_of(modes, stretch), tolerance)

@@ -14,11 +14,13 @@ from physkern import theory
 from physkern.data.cluster import as_row_set
 from physkern.kernels import ClosedFormKernel, PhysicsInformedKernel, Spectrum, effective_dimension_path
 from physkern.model.domains import Box, Domain
-from physkern.model.operators import Operator, check_same_order
+from physkern.model.operators import Operator
 from physkern.regressor import PhysicsInformedRegressor
 from physkern.results.field import Field
 from physkern.support.arguments import integer
-from physkern.support.tables import column_names, evaluate_function
+from physkern.support.rows import Rows
+from physkern.support.tables import columns_of, evaluate_function
+from physkern.support.times import as_times, check_kinds
 
 _MOST_MARKERS = 3000
 _SLICE_DEPTH = 0.03  # of the width: readings this near a slice are drawn on it
@@ -27,15 +29,19 @@ _SLICE_DEPTH = 0.03  # of the width: readings this near a slice are drawn on it
 class _Slice:
     """A line or a plane of points through a domain."""
 
-    def __init__(self, field: Field, domain: Domain | None, at: Mapping[int | str, float] | None) -> None:
+    def __init__(self, field: Field, domain: Domain | None, at: Mapping[int | str, Any] | None) -> None:
         torus = field.basis.torus
         self.names = list(field.names or (f"x{axis}" for axis in range(field.dimension)))
         self.domain = domain or Box(torus.lower, torus.upper)
+        self._axes = field.axes
+        self._kinds = field.axes.kinds or ("",) * field.dimension
         self.fixed: dict[int, float] = {}
         for axis, value in (at or {}).items():
             if axis not in (*self.names, *range(field.dimension)):
                 raise ValueError(f"at has the axis {axis!r}, but the axes are {self.names}")
-            self.fixed[self.names.index(axis) if isinstance(axis, str) else axis] = float(value)
+            index, table = self.names.index(axis) if isinstance(axis, str) else axis, columns_of([value], "at", True)
+            check_kinds(table.kinds, self._kinds[index : index + 1], "at")
+            self.fixed[index] = float(table.columns[0][0])
         self.shown = [axis for axis in range(field.dimension) if axis not in self.fixed]
         while len(self.shown) > 2:
             axis = self.shown.pop(0)
@@ -45,12 +51,19 @@ class _Slice:
         # Eight points to the shortest wave, so that it does not beat against them.
         fewest, most = (600, 50_000) if len(self.shown) == 1 else (250, 700)
         counts = np.clip(4 * np.array(field.basis.extent), fewest, most)
-        self.axes = [np.linspace(torus.lower[j], torus.upper[j], counts[j]) for j in self.shown]
+        lines = [np.linspace(torus.lower[j], torus.upper[j], counts[j]) for j in self.shown]
+        self.axes = list(map(self._as_drawn, lines, self.shown))
         self._targets = field.coefficients[0].size
-        along = dict(zip(self.shown, np.meshgrid(*self.axes), strict=True)) | self.fixed
+        along = dict(zip(self.shown, np.meshgrid(*lines), strict=True)) | self.fixed
         self._points = np.stack(np.broadcast_arrays(*(along[j] for j in range(field.dimension))), axis=-1)
 
-    def values(self, function: Callable[[np.ndarray], np.ndarray], target: int) -> np.ndarray:
+    def _as_drawn(self, coordinates: np.ndarray, axis: int) -> np.ndarray:
+        """Dates as dates, and durations in the operator's unit."""
+        if self._kinds[axis] == "duration":
+            return coordinates / (self._axes.time_unit or 1.0)
+        return as_times(coordinates, self._kinds[axis])
+
+    def values(self, function: Callable[[Rows], np.ndarray], target: int) -> np.ndarray:
         """NaN outside the domain."""
         if integer(target, "target", 0) >= self._targets:
             raise ValueError(f"target is {target}, but they count from 0 and the fit has {self._targets}")
@@ -58,29 +71,32 @@ class _Slice:
         inside, out = self.domain.contains(points), np.full(len(points), np.nan)
         if not inside.any():
             raise ValueError("the slice misses the domain; choose another with at=")
-        out[inside] = function(points[inside]).reshape(inside.sum(), -1)[:, target]
+        out[inside] = function(Rows(list(points[inside].T), [], kinds=self._axes.kinds)).reshape(inside.sum(), -1)[
+            :, target
+        ]
         return out.reshape(self._points.shape[:-1])
 
-    def readings(self, X: Any, y: Any, target: int) -> tuple[np.ndarray, np.ndarray]:
-        check_same_order(column_names(X), tuple(self.names), "the columns of X")
-        rows = as_row_set(X, y, None, len(self.names) == 1).gather().sample(_MOST_MARKERS * 16 ** len(self.fixed))
+    def readings(self, X: Any, y: Any, target: int) -> tuple[list[np.ndarray], np.ndarray]:
+        """The coordinates along the axes shown, and the values, of those near the slice."""
+        rows = as_row_set(self._axes.bound(X), y, None, len(self.names) == 1, times=True).gather()
+        rows = self._axes.checked(rows).sample(_MOST_MARKERS * 16 ** len(self.fixed))
         points, near = rows.points, np.ones(len(rows), bool)
         for axis, value in self.fixed.items():
-            near &= abs(points[:, axis] - value) <= _SLICE_DEPTH * self.domain.torus.width[axis]
-        return points[near][:, self.shown], rows.values[near, target]
+            near &= abs(points[:, axis] - value) <= _SLICE_DEPTH * self.domain.width[axis]
+        return [self._as_drawn(points[near, axis], axis) for axis in self.shown], rows.values[near, target]
 
-    def _digits(self, axis: int) -> int:
-        """Enough to place a slice within a thousandth of the width."""
-        return 4 + int(np.log10(max(1, abs(self.fixed[axis]) / self.domain.torus.width[axis])))
+    def _place(self, axis: int) -> str:
+        """With enough digits to place a slice within a thousandth of the width."""
+        value = self._as_drawn(np.array(self.fixed[axis]), axis)
+        if value.dtype.kind == "M":
+            return str(np.datetime_as_string(value, "auto"))
+        return f"{value:.{4 + int(np.log10(max(1, abs(self.fixed[axis]) / self.domain.width[axis])))}g}"
 
     def draw(self, ax: Axes, values: np.ndarray, label: str, **colours: Any) -> Any:
         """Names are the user's text, so a dollar sign in one starts no formula."""
         ax.set_xlabel(self.names[self.shown[0]], parse_math=False)
         if self.fixed:
-            ax.set_title(
-                ", ".join(f"{self.names[j]} = {value:.{self._digits(j)}g}" for j, value in self.fixed.items()),
-                parse_math=False,
-            )
+            ax.set_title(", ".join(f"{self.names[j]} = {self._place(j)}" for j in self.fixed), parse_math=False)
         if len(self.shown) == 1:
             ax.set_ylabel(label, parse_math=False)
             return ax.plot(self.axes[0], values)[0]
@@ -106,7 +122,7 @@ def field(
     *,
     operator: Operator | None = None,
     domain: Domain | None = None,
-    at: Mapping[int | str, float] | None = None,
+    at: Mapping[int | str, Any] | None = None,
     target: int = 0,
     label: str = "field",
     ax: Axes | None = None,
@@ -134,13 +150,11 @@ def field(
         )
     if X is not None:
         points, readings = cut.readings(X, y, target)
-        size = float(np.clip(4000 / max(len(points), 1), 3, 25))
+        size = float(np.clip(4000 / max(len(readings), 1), 3, 25))
         if len(cut.shown) == 1:
-            ax.scatter(points[:, 0], readings, s=size, color="0.35", linewidths=0, zorder=0.5)
+            ax.scatter(points[0], readings, s=size, color="0.35", linewidths=0, zorder=0.5)
         else:
-            ax.scatter(
-                points[:, 0], points[:, 1], c=readings, s=size, norm=drawn.norm, edgecolors="k", linewidths=size / 50
-            )
+            ax.scatter(points[0], points[1], c=readings, s=size, norm=drawn.norm, edgecolors="k", linewidths=size / 50)
     return ax
 
 
@@ -148,7 +162,7 @@ def uncertainty(
     model: PhysicsInformedRegressor,
     *,
     operator: Operator | None = None,
-    at: Mapping[int | str, float] | None = None,
+    at: Mapping[int | str, Any] | None = None,
     target: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
@@ -163,7 +177,7 @@ def uncertainty(
 def residual(
     model: PhysicsInformedRegressor,
     *,
-    at: Mapping[int | str, float] | None = None,
+    at: Mapping[int | str, Any] | None = None,
     target: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
@@ -172,9 +186,9 @@ def residual(
     if model.operator_ is None:
         raise ValueError("the model has no operator, and so no residual")
 
-    def misfit(points: np.ndarray) -> np.ndarray:
-        values = model.field_(points, model.operator_).reshape(len(points), -1)
-        return values - evaluate_function(model.source or 0.0, points, "source", values.shape[1])
+    def misfit(rows: Rows) -> np.ndarray:
+        values = model.field_(rows, model.operator_).reshape(len(rows), -1)
+        return values - evaluate_function(model.source or 0.0, rows.points, "source", values.shape[1])
 
     cut = _Slice(model.field_, model.domain_, at)
     values, ax = cut.values(misfit, target), _axes(ax)

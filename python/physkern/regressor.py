@@ -6,6 +6,7 @@ import functools
 import math
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -13,23 +14,51 @@ import numpy as np
 
 from physkern.data.cluster import as_row_set, map_rows, no_rows
 from physkern.data.rowset import RowSet
+from physkern.data.stated import Covariates, StatedReadings
 from physkern.estimator import Regressor
-from physkern.fitting import Fit, Request
+from physkern.inference.answer import Answer
+from physkern.inference.fitting import Fit
+from physkern.inference.posterior import Posterior
+from physkern.inference.problem import Problem
+from physkern.inference.report import summarise
+from physkern.inference.request import ChosenPrior, Request
+from physkern.model.axes import Axes
 from physkern.model.conditions import Condition
 from physkern.model.domains import Box, Domain
 from physkern.model.domains.base import as_domain
-from physkern.model.operators import Operator
-from physkern.posterior import Posterior
-from physkern.prior import Prior
+from physkern.model.operators import Operator, check_same_order
+from physkern.model.readings import Readings
 from physkern.results.field import Field
+from physkern.results.summary import Summary, numbers
 from physkern.spaces.basis import Basis
-from physkern.summary import Summary
+from physkern.spaces.torus import Torus
 from physkern.support.arguments import choice, generator, integer, is_auto
 from physkern.support.rows import Rows
-from physkern.support.tables import as_points, column_names, is_dask
+from physkern.support.tables import as_points, column_names, from_grid, in_named_order, is_dask
+from physkern.support.times import check_kinds, unit_in_seconds
 
 # Kept outside the models, so that those can be pickled and copied.
 _LOCKS: WeakKeyDictionary[Regressor, threading.Lock] = WeakKeyDictionary()
+
+
+def _as_readings(X: Any, y: Any, sensors: Any, covariates: Any) -> list[Readings]:
+    """Empty if the arguments are plain rows."""
+    stated = [X] if isinstance(X, Readings) else X
+    if not (isinstance(stated, list | tuple) and stated and isinstance(stated[0], Readings)):
+        return (
+            [] if sensors is None and covariates is None else [Readings(X, y, sensors=sensors, covariates=covariates)]
+        )
+    if not all(isinstance(each, Readings) for each in stated) or any(
+        each is not None for each in (y, sensors, covariates)
+    ):
+        raise ValueError("fit takes either a list of Readings alone, or X and y")
+    return list(stated)
+
+
+def _on_checked_rows(
+    function: Callable[[Rows, Operator], np.ndarray], axes: Axes, operator: Operator, rows: Rows
+) -> np.ndarray:
+    return function(axes.checked(rows), operator)
 
 
 def _turn_of(model: Regressor) -> threading.Lock:
@@ -45,8 +74,8 @@ class PhysicsInformedRegressor(Regressor):
         Σ w (f(x) − y)² / Σ w  +  λ ‖f‖²  +  μ ∫_Ω (D f − g)²  +  Σ_c weight_c · mean (B_c f − v)²
 
     where ‖f‖² = Σ_{|α| ≤ s} ℓ^{2α} ∫ (∂^α f)². Integrals are in your own units. Whatever is left "auto" is chosen from
-    the data, and each setting comes back as an attribute with a trailing underscore, in a form that the constructor
-    takes: `lambda_pde_`, `modes_`, `domain_`, `conditions_`, `operator_` and so on.
+    the data. If λ, s and ℓ all are, λ ‖f‖² gives way to a richer prior, with scales, slants and spectral lines of its
+    own. `settings_` holds constructor arguments that give the same field again.
 
     Parameters
     ----------
@@ -72,6 +101,13 @@ class PhysicsInformedRegressor(Regressor):
     fit_intercept : bool
         Whether a constant is exempt from ‖f‖².
     solver : "auto", "cholesky" or "cg"
+    noise : "auto", "robust" or "white"
+        "robust" sets outliers aside and allows for errors that rows share. "white" takes every row as an independent
+        reading. "auto" is robust unless `lambda_sobolev` is given.
+    time_unit : "s", "h", "D" and the like, a timedelta, or None
+        The unit of time in the operators, if an axis holds dates or durations.
+    prior : from `settings_`, or None
+        What an earlier fit chose.
 
     Raises
     ------
@@ -82,6 +118,8 @@ class PhysicsInformedRegressor(Regressor):
     IllConditionedError, ConvergenceError
         If given weights make the system too hard to solve in double precision.
     """
+
+    _covariates: Covariates | None
 
     def __init__(
         self,
@@ -98,6 +136,9 @@ class PhysicsInformedRegressor(Regressor):
         norm: str = "periodic",
         fit_intercept: bool = True,
         solver: str = "auto",
+        noise: str = "auto",
+        time_unit: Any = None,
+        prior: ChosenPrior | None = None,
     ) -> None:
         self.operator = operator
         self.domain = domain
@@ -111,69 +152,130 @@ class PhysicsInformedRegressor(Regressor):
         self.norm = norm
         self.fit_intercept = fit_intercept
         self.solver = solver
+        self.noise = noise
+        self.time_unit = time_unit
+        self.prior = prior
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to arrays, lists, DataFrames or Dask collections. Weights are relative inverse variances."""
-        readings = as_row_set(X, y, sample_weight, self._is_on_a_line())
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, sensors: Any = None, covariates: Any = None
+    ) -> Self:
+        """Fit to arrays, lists, tables or Dask collections; or with no y, to a list of `Readings` or a DataArray.
+
+        Weights are relative inverse variances. `sensors` has a label per row, and rows with one label may share an
+        offset and a drift. `covariates` are columns that add to the readings, each with a slope of its own.
+        """
+        if y is None and hasattr(X, "coords"):
+            X, y = from_grid(X, self._names())
         with _turn_of(self):
-            self._fit = Fit.of(self._request(X, readings, None), readings)
-            self._remember_columns(X, readings.dimension)
+            if stated := _as_readings(X, y, sensors, covariates):
+                if y is None and sample_weight is not None:
+                    raise ValueError("Readings take std, and no sample_weight")
+                self._fit_readings(StatedReadings(stated, self._names(), self._is_on_a_line(), sample_weight))
+            else:
+                X = in_named_order(X, self._names())
+                rows = as_row_set(X, y, sample_weight, self._is_on_a_line(), times=True)
+                self._fit = Fit.of(self._request(rows, column_names(X), None), rows)
+                self._covariates = None
+                self._remember_columns(column_names(X), rows.dimension)
         return self
+
+    def _fit_readings(self, stated: StatedReadings) -> None:
+        request = self._request(stated, stated.names, None)
+        instruments, covariates = stated.instruments(request.problem.axes, request.problem.domain, request.is_robust)
+        problem = replace(request.problem, observed=tuple(instrument.operator for instrument in instruments))
+        settings = replace(request.settings, unknowns={unknown.name: np.nan for unknown in problem.unknowns})
+        self._fit = Fit.of_instruments(replace(request, problem=problem, settings=settings), instruments, stated.count)
+        self._covariates = covariates
+        self._remember_columns(stated.names, stated.dimension)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add a chunk of rows. Nothing is solved until a result is asked for, and a bad chunk is refused whole.
 
         Unless `domain` and `modes` are given, the first chunk fixes the domain and a ceiling on the modes.
         """
-        readings = as_row_set(X, y, sample_weight, self._is_on_a_line())
+        X = self._bound(X) if hasattr(self, "_fit") else in_named_order(X, self._names())
+        rows = as_row_set(X, y, sample_weight, self._is_on_a_line(), times=True)
         with _turn_of(self):
             if hasattr(self, "_fit"):
-                self._check_columns(X, readings.dimension)
-                self._fit = self._fit.extended(self._request(X, readings, self._fit.request.prior), readings)
+                self._check_columns(X, rows.dimension)
+                self._fit = self._fit.extended(self._request(rows, column_names(X), self._fit.request.problem), rows)
             else:
-                self._fit = Fit.begun(self._request(X, readings, None), readings)
-                self._remember_columns(X, readings.dimension)
+                self._fit = Fit.begun(self._request(rows, column_names(X), None), rows)
+                self._covariates = None
+                self._remember_columns(column_names(X), rows.dimension)
         return self
+
+    def _names(self) -> tuple[str, ...] | None:
+        return getattr(self.operator, "names", None)
 
     def _is_on_a_line(self) -> bool:
         return any(getattr(given, "dimension", None) == 1 for given in (self.operator, self.domain))
 
-    def _predictor(self, X: Any) -> Callable[[Rows], np.ndarray]:
-        return functools.partial(self.field_.at, operator=self.field_.check_axes(X, None))
+    def _bound(self, X: Any) -> Any:
+        return in_named_order(X, tuple(getattr(self, "feature_names_in_", ())) or self._fit.request.problem.names)
 
-    def _request(self, X: Any, readings: RowSet, earlier: Prior | None) -> Request:
+    def _predictor(self, X: Any) -> Callable[[Rows], np.ndarray]:
+        field = self.field_
+        return functools.partial(_on_checked_rows, field.at, field.axes, field.check_axes(X, None))
+
+    def _request(
+        self, rows: RowSet | StatedReadings, columns: tuple[str, ...] | None, earlier: Problem | None
+    ) -> Request:
         if self.domain is not None:
             domain = as_domain(self.domain)
         else:
-            domain = earlier.domain if earlier else Box.spanning(*readings.bounds())
-        if domain.dimension != readings.dimension:
-            raise ValueError(f"X has {readings.dimension} columns, but domain has {domain.dimension} dimensions")
-        columns, targets = column_names(X) or (earlier.names if earlier else None), math.prod(readings.target_shape)
-        prior = Prior.checked(
-            self.operator, domain, self.source, self.conditions, self.norm, self.fit_intercept, columns, targets
+            domain = earlier.domain if earlier else Box.spanning(*rows.bounds(), rows.kinds)
+        if domain.dimension != rows.dimension:
+            raise ValueError(f"X has {rows.dimension} columns, but domain has {domain.dimension} dimensions")
+        check_kinds(rows.kinds, domain.kinds, "X, beside its domain,")
+        columns = columns or (earlier.names if earlier else None)
+        check_same_order(self._names(), columns, "the axes of operator")
+        axes = Axes(self._names() or columns, rows.kinds, unit_in_seconds(self.time_unit))
+        problem = Problem.checked(
+            self.operator,
+            domain,
+            self.source,
+            self.conditions,
+            self.norm,
+            self.fit_intercept,
+            axes,
+            math.prod(rows.target_shape),
         )
-        settings = prior.settings(self.smoothness, self.lambda_sobolev, self.lambda_pde, self.length_scale)
-        basis = None if is_auto(self.modes) else Basis.from_setting(domain.torus, self.modes)
-        if basis is not None and prior.fit_intercept:
+        settings = problem.settings(self.smoothness, self.lambda_sobolev, self.lambda_pde, self.length_scale)
+        basis = None if is_auto(self.modes) else Basis.from_setting(Torus.around(domain), self.modes)
+        if basis is not None and problem.fit_intercept:
             basis = basis.with_constant()
-        return Request(
-            prior, settings, basis, choice(self.solver, "solver", "auto", "cholesky", "cg"), readings.target_shape
-        )
+        solver = choice(self.solver, "solver", "auto", "cholesky", "cg")
+        noise = choice(self.noise, "noise", "auto", "white", "robust")
+        return Request(problem, settings, basis, solver, rows.target_shape, self.prior, noise)
 
-    def predict(self, X: Any, return_std: bool = False, operator: Operator | None = None) -> Any:
+    def predict(
+        self, X: Any, return_std: bool = False, operator: Operator | None = None, *, covariates: Any = None
+    ) -> Any:
         """The field, or an operator applied to it, at the rows of X. Dask input gives lazy output.
 
-        With `return_std`, also its posterior standard deviation, which leaves out the noise of a new reading.
+        With `return_std`, also its posterior standard deviation, which leaves out the noise of a new reading. The
+        effect of covariates is left out unless they are given.
         """
-        posterior, lazy = self._posterior, is_dask(X)
-        rows = no_rows(X, self._is_on_a_line()) if lazy else as_points(X, takes_vector=self._is_on_a_line())
+        posterior = self._posterior
+        X = self._bound(X)
+        lazy = is_dask(X) and covariates is None
+        is_on_a_line = self._is_on_a_line() or (self.n_features_in_ == 1 and bool(self._fit.request.problem.observed))
+        rows = no_rows(X, is_on_a_line, True) if lazy else as_points(X, takes_vector=is_on_a_line, times=True)
         self._check_columns(X, len(rows.x))
-        if isinstance(operator, Operator) and set(operator.unknowns) <= set(posterior.prior.unknowns):
-            operator = operator.substitute(posterior.settings.unknowns)
-        applied, shape = posterior.field.check_axes(X, operator), self._fit.request.target_shape
-        functions = (
-            functools.partial(f, operator=applied) for f in (posterior.field.at, posterior.std)[: 1 + bool(return_std)]
-        )
+        if isinstance(operator, Operator) and set(operator.unknowns) <= set(self._fit.request.problem.unknowns):
+            operator = operator.substitute(self.unknowns_)
+        field = posterior.field
+        if covariates is not None:
+            if self._covariates is None or operator is not None:
+                raise ValueError("covariates go with a fit that had covariates, and with no operator")
+            field, rows = (
+                posterior.with_covariates,
+                replace(rows, covariates=self._covariates.read(covariates, len(rows))),
+            )
+        applied, shape = field.check_axes(X, operator), self._fit.request.target_shape
+        wanted = (field.at, posterior.std)[: 1 + bool(return_std)]
+        functions = (functools.partial(_on_checked_rows, each, field.axes, applied) for each in wanted)
         results = tuple(map_rows(function, X, shape) if lazy else function(rows) for function in functions)
         return results if return_std else results[0]
 
@@ -182,13 +284,21 @@ class PhysicsInformedRegressor(Regressor):
         return self._posterior.draw(integer(count, "count"), generator(random_state))
 
     def summary(self) -> Summary:
-        """The resolved settings, the noise, the effective dimension, the PDE's residual and how much it helped."""
-        return Summary.of(self._posterior, self.unknowns_std_)
+        """The chosen prior, the noise, the effective dimension, the PDE's residual and how much it helped."""
+        errors = self.effects_std_
+        effects = {
+            f"effect of {name}": f"{numbers(slope)} ± {numbers(errors[name])}" for name, slope in self.effects_.items()
+        }
+        return summarise(self._answer, self.n_samples_seen_, np.ravel(self.noise_std_), effects)
+
+    @property
+    def _answer(self) -> Answer:
+        self._require_fit()
+        return self._fit.answer
 
     @property
     def _posterior(self) -> Posterior:
-        self._require_fit()
-        return self._fit.solution[0]
+        return self._answer.posterior
 
     @property
     def field_(self) -> Field:
@@ -196,10 +306,39 @@ class PhysicsInformedRegressor(Regressor):
 
     @property
     def noise_std_(self) -> Any:
-        """Of a reading of average weight, for each target."""
-        sums = self._posterior.sums
-        variance = self._posterior.noise_variance * (sums.weight / (sums.weight + sums.unused_weight))
-        return np.sqrt(variance).reshape(self._fit.request.target_shape)[()]
+        """Of a reading of average weight, for each target; with a row for each of several `Readings`."""
+        variances = self._answer.noise_ratios * self._posterior.noise_variance * self._fit.used_weight
+        stds = np.sqrt(variances).reshape(len(variances), *self._fit.request.target_shape)
+        return stds if len(stds) > 1 else stds[0]
+
+    @property
+    def outliers_(self) -> np.ndarray:
+        """The positions of the rows that were set aside. Several `Readings` are numbered one after another."""
+        return self._answer.outliers.copy()
+
+    @property
+    def offsets_(self) -> dict[object, Any]:
+        """Each labelled sensor's offset. They average about zero, since what they have in common is the field's."""
+        return {label: self._per_target(offsets) for label, offsets in self._answer.offsets.items()}
+
+    @property
+    def effects_(self) -> dict[object, Any]:
+        """Each covariate's slope, by its name or its position."""
+        return self._effects(0)
+
+    @property
+    def effects_std_(self) -> dict[object, Any]:
+        return self._effects(1)
+
+    def _effects(self, which: int) -> dict[object, Any]:
+        posterior, covariates = self._posterior, self._covariates
+        if covariates is None:
+            return {}
+        values = posterior.effects(len(covariates.names))[which] / covariates.sizes[:, None]
+        return dict(zip(covariates.names, map(self._per_target, values), strict=True))
+
+    def _per_target(self, values: np.ndarray) -> Any:
+        return values.reshape(self._fit.request.target_shape).copy()[()]
 
     @property
     def effective_dimension_(self) -> float:
@@ -208,54 +347,76 @@ class PhysicsInformedRegressor(Regressor):
 
     @property
     def unknowns_(self) -> dict[str, float]:
-        return dict(self._posterior.settings.unknowns)
+        return dict(self._answer.unknowns)
 
     @property
     def unknowns_std_(self) -> dict[str, float]:
-        self._require_fit()
-        return dict(self._fit.solution[1])
+        return dict(self._answer.unknowns_std)
 
     @property
     def n_samples_seen_(self) -> int:
         """Rows of non-zero weight."""
         self._require_fit()
-        return self._fit.sums.rows
+        return self._fit.row_count
+
+    @property
+    def settings_(self) -> dict[str, Any]:
+        """Constructor arguments that give the same field again, with no search."""
+        settings = self.get_params(deep=False) | {"domain": self.domain_}
+        if self._answer.prior is not None:
+            return settings | {"prior": self._answer.prior}
+        names = (
+            "operator",
+            "conditions",
+            "smoothness",
+            "lambda_sobolev",
+            "lambda_pde",
+            "length_scale",
+            "modes",
+            "solver",
+        )
+        settings |= {name: getattr(self, name + "_") for name in names}
+        return settings | {"noise": "robust" if self._answer.request.is_robust else "white"}
 
     @property
     def domain_(self) -> Domain:
         self._require_fit()
-        return self._fit.request.prior.domain
+        return self._fit.request.problem.domain
 
     @property
     def operator_(self) -> Operator | None:
-        operator = self._posterior.prior.operator
-        return None if operator is None else operator.substitute(self.unknowns_)
+        operator = self._answer.request.problem.operator
+        return None if operator is None else operator.substitute(self.unknowns_).in_units(1 / self._units)
 
     @property
-    def conditions_(self) -> tuple[Condition, ...]:
-        pairs = zip(self._posterior.prior.conditions, self._posterior.settings.condition_weights, strict=True)
-        return tuple(condition.resolved(weight, self.unknowns_) for condition, weight in pairs)
-
-    @property
-    def smoothness_(self) -> int:
-        return self._posterior.settings.smoothness
-
-    @property
-    def lambda_sobolev_(self) -> float:
-        return self._posterior.settings.lambda_sobolev
-
-    @property
-    def lambda_pde_(self) -> float:
-        return self._posterior.settings.lambda_pde
-
-    @property
-    def length_scale_(self) -> np.ndarray:
-        return self._posterior.settings.length_scale.copy()
-
-    @property
-    def modes_(self) -> tuple[int, ...] | np.ndarray:
-        return self._posterior.basis.setting
+    def _units(self) -> np.ndarray:
+        return self._fit.request.problem.axes.units(self.n_features_in_)
 
     @property
     def solver_(self) -> str:
-        return self._posterior.solver
+        return self._posterior.groups[0].system.solver
+
+    @property
+    def conditions_(self) -> tuple[Condition, ...]:
+        pairs = zip(self._answer.request.problem.conditions, self._answer.sobolev[0].condition_weights, strict=True)
+        return tuple(condition.resolved(weight, self.unknowns_, self._units) for condition, weight in pairs)
+
+    @property
+    def smoothness_(self) -> int:
+        return self._answer.sobolev[0].smoothness
+
+    @property
+    def lambda_sobolev_(self) -> float:
+        return self._answer.sobolev[0].lambda_sobolev * float(self._units.prod())
+
+    @property
+    def lambda_pde_(self) -> float:
+        return self._answer.sobolev[0].lambda_pde * float(self._units.prod())
+
+    @property
+    def length_scale_(self) -> np.ndarray:
+        return self._answer.sobolev[0].length_scale / self._units
+
+    @property
+    def modes_(self) -> tuple[int, ...] | np.ndarray:
+        return self._answer.sobolev[1].setting

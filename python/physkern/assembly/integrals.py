@@ -16,6 +16,7 @@ import numpy as np
 from physkern.assembly.forms import Convolution, Dense, Diagonal, Form
 from physkern.data.sums import FINEST_TOLERANCE, LeastSquares, boxes_fit
 from physkern.model.domains import Domain
+from physkern.model.domains.rules import Rule
 from physkern.model.operators import IDENTITY, Operator, Piece
 from physkern.spaces.basis import Basis
 from physkern.support.memory import row_blocks
@@ -24,6 +25,7 @@ from physkern.support.rows import Rows
 from physkern.support.tables import evaluate_function
 
 _EXTRA_MODES = {1: 64, 2: 24, 3: 8}  # resolved by quadrature beyond the basis's, for coefficients and sources
+_TAPER = 8  # the power at which test functions fall off towards a face
 _MERGED_BOX = 1 << 18  # a product of transforms this small is multiplied out, which speeds up assembly
 
 
@@ -79,20 +81,58 @@ def over_domain(basis: Basis, operator: Operator, domain: Domain, source: Any, s
     piece, *others = operator.pieces()
     doubled = tuple(2 * m for m in basis.extent)
     constant = not others and not piece.functions and not callable(source)
-    if constant and (transform := _transform(domain, doubled)) is not None:
+    if constant and domain.periodic.all():
+        return over_torus(basis, operator, source, shift)
+    if constant and (transform := _transform(domain, doubled, basis.torus.stretch)) is not None:
         symbol, target = piece.symbol(basis.omega), source - shift * piece.on_constants
         convolution = Convolution(symbol * basis.scale, symbol * basis.scale, transform)
         rhs = np.zeros((basis.size, len(target)))
         if target.any():
             means = math.prod(box.ravel()[box.size // 2 + offsets] for box, offsets in convolution.factors(basis))
             rhs = np.outer(basis.to_real(convolution.left * means), target)
-        part = Diagonal(basis.per_function(abs(symbol) ** 2)) if domain.periodic.all() else convolution
-        return Form(basis, [part], rhs, target**2)
+        return Form(basis, [convolution], rhs, target**2)
 
-    extra = _EXTRA_MODES.get(domain.dimension, 0)
-    nodes, weights = domain.quadrature(tuple(m + extra for m in doubled))
+    nodes, weights = _quadrature(basis, domain)
     values = evaluate_function(source, nodes, "source", len(shift))
     return over_points(basis, operator, Rows(list(nodes.T), [], weights), values, shift)
+
+
+def _quadrature(basis: Basis, domain: Domain) -> Rule:
+    extra = _EXTRA_MODES.get(domain.dimension, 0)
+    return domain.quadrature(tuple(2 * m + extra for m in basis.extent), basis.torus.stretch)
+
+
+def averaged_residual(
+    basis: Basis, operator: Operator, domain: Domain, source: Any, shift: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """J and c, such that Jθ − c holds the means of D f − g against smooth test functions.
+
+    A finite basis cannot obey an equation pointwise where the field has finer detail, but it can on average. The test
+    functions are the basis's own, faded out towards its highest frequencies and towards the faces of the box.
+    """
+    nodes, weights = _quadrature(basis, domain)
+    across = np.where(domain.periodic, 0, 2 * (nodes - domain.center) / domain.width)
+    rows = Rows(list(nodes.T), [], weights * np.prod((1 - across**_TAPER) ** 2, axis=1))
+    pieces = operator.pieces()
+    multipliers = [piece.multiplier(nodes) for piece in pieces]
+    targets = evaluate_function(source, nodes, "source", len(shift))
+    targets = targets - shift * sum(piece.on_constants * p for piece, p in zip(pieces, multipliers, strict=True))
+    tests = basis.scale * np.exp(-((2 * basis.radii(np.maximum(basis.extent, 1))) ** 4))
+    transforms = _transforms(basis, rows, [multiplier[:, 0] for multiplier in multipliers], 2)
+    sides = [(piece.symbol(basis.omega) * basis.scale, [box]) for piece, box in zip(pieces, transforms, strict=True)]
+    below = Form(basis, [Convolution(tests, symbol, box) for symbol, box in sides]).lower()
+    above = Form(basis, [Convolution(symbol, tests, box) for symbol, box in sides]).lower().T
+    means = basis.to_real(tests[:, None] * basis.pick(_transforms(basis, rows, list(targets.T), 1)))
+    return np.asfortranarray(np.where(np.tri(basis.size, dtype=bool), below, above)), means
+
+
+def over_torus(basis: Basis, operator: Operator, source: float, shift: np.ndarray) -> Form:
+    """With constant coefficients and a constant source, each wave is on its own."""
+    (piece,) = operator.pieces()
+    target = source - shift * piece.on_constants
+    rhs = np.zeros((basis.size, len(target)))
+    rhs[: basis.constants] = piece.on_constants * target
+    return Form(basis, [Diagonal(basis.per_function(abs(piece.symbol(basis.omega)) ** 2))], rhs, target**2)
 
 
 def mean_square(basis: Basis, domain: Domain) -> Form:
@@ -100,8 +140,8 @@ def mean_square(basis: Basis, domain: Domain) -> Form:
     return over_domain(basis, IDENTITY, domain, 0.0, np.zeros(1))
 
 
-def _transform(domain: Domain, modes: tuple[int, ...]) -> list[np.ndarray] | None:
-    factors = domain.transform(modes)
+def _transform(domain: Domain, modes: tuple[int, ...], stretch: np.ndarray) -> list[np.ndarray] | None:
+    factors = domain.transform(modes, stretch)
     if factors is not None and math.prod(box.size for box in factors) <= _MERGED_BOX:
         return [functools.reduce(np.multiply.outer, factors)]
     return factors

@@ -14,7 +14,7 @@ from physkern.model.operators import IDENTITY, partials
 from physkern.spaces.basis import Basis
 
 # Some trigonometric polynomials nearly vanish on the domain. This much of the torus's norm keeps them in check.
-_TORUS_SHARE = 1e-11
+TORUS_SHARE = 1e-11
 _MOST_DERIVATIVES = 1000
 
 
@@ -37,32 +37,26 @@ class SobolevNorm:
         self._shift = np.zeros_like(shift) if fit_intercept else shift
         self._derivatives: dict[tuple[int, ...], Form] = {}
 
-    def form(self, smoothness: int, length_scale: np.ndarray, slope_on: int | None = None) -> Form:
-        """The norm; or, with `slope_on`, its derivative with respect to the logarithm of that axis's length scale."""
-        on_torus = self._on_torus(smoothness, length_scale, slope_on)
-        if not self._on_domain:
-            return on_torus
+    def form(self, smoothness: int, length_scale: np.ndarray) -> Form:
+        on_torus = self._on_torus(smoothness, length_scale)
+        return TORUS_SHARE * on_torus + self.on_domain(smoothness, length_scale) if self._on_domain else on_torus
+
+    def on_domain(self, smoothness: int, length_scale: np.ndarray) -> Form:
         dimension = len(length_scale)
         if math.comb(dimension + smoothness, dimension) > _MOST_DERIVATIVES:
             raise ValueError(
                 f"norm='domain' takes at most {_MOST_DERIVATIVES} derivatives, and smoothness={smoothness} in "
                 f"{dimension} dimensions has more; use norm='periodic'"
             )
-        total = _TORUS_SHARE * on_torus
+        total = Form(self._basis, [])
         for order in range(smoothness + 1):
             for axes in itertools.combinations_with_replacement(range(dimension), order):
-                if factor := 1 if slope_on is None else 2 * axes.count(slope_on):
-                    total += float(factor * np.prod(length_scale[list(axes)] ** 2)) * self._derivative(axes)
+                total += float(np.prod(length_scale[list(axes)] ** 2)) * self._derivative(axes)
         return total
 
-    def _on_torus(self, smoothness: int, length_scale: np.ndarray, slope_on: int | None) -> Form:
+    def _on_torus(self, smoothness: int, length_scale: np.ndarray) -> Form:
         basis = self._basis
-        squares = (basis.omega * length_scale) ** 2
-        if slope_on is None:
-            weights = sobolev_weights(squares, smoothness)
-        else:  # z ∂/∂z of such a sum repeats the variable z and lowers the degree
-            own = squares[:, [slope_on]]
-            weights = 2 * own[:, 0] * sobolev_weights(np.hstack([squares, own]), smoothness - 1)
+        weights = sobolev_weights((basis.omega * length_scale) ** 2, smoothness)
         diagonal = basis.torus.volume * basis.per_function(weights)
         diagonal[: basis.constants] *= not self._fit_intercept
         rhs = np.zeros((basis.size, len(self._shift)))

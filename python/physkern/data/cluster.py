@@ -15,16 +15,17 @@ from physkern.data.rowset import LocalRows, Result, RowSet
 from physkern.support.native import one_thread
 from physkern.support.rows import Rows
 from physkern.support.tables import as_points, as_readings, columns_of, is_dask, numeric
+from physkern.support.times import check_kinds
 
 
-def as_row_set(X: Any, y: Any, sample_weight: Any, takes_vector: bool) -> RowSet:
+def as_row_set(X: Any, y: Any, sample_weight: Any, takes_vector: bool, times: bool = False) -> RowSet:
     if y is not None and any(map(is_dask, (X, y, sample_weight))):
-        return LazyRows(X, y, sample_weight, takes_vector)
-    return LocalRows(as_readings(X, y, sample_weight, takes_vector))
+        return LazyRows(X, y, sample_weight, takes_vector, times)
+    return LocalRows(as_readings(X, y, sample_weight, takes_vector, times))
 
 
 class LazyRows(RowSet):
-    def __init__(self, X: Any, y: Any, sample_weight: Any, takes_vector: bool) -> None:
+    def __init__(self, X: Any, y: Any, sample_weight: Any, takes_vector: bool, times: bool) -> None:
         tables = {"X": X, "y": y}
         self._common_weight = None
         if sample_weight is not None:
@@ -32,8 +33,10 @@ class LazyRows(RowSet):
                 self._common_weight = numeric(sample_weight, "sample_weight")
             else:
                 tables["sample_weight"] = sample_weight
-        self.dimension = len(no_rows(X, takes_vector).x)
-        self.target_shape = columns_of(_emptied(y), "y")[1][1:]
+        empty = no_rows(X, takes_vector, times)
+        self.dimension = len(empty.x)
+        self.kinds = empty.kinds
+        self.target_shape = columns_of(_emptied(y), "y").shape[1:]
         self._blocks = paired_blocks(tables)
 
     def reduce(self, work: Callable[[Rows], Result], combine: Callable[[Result, Result], Result]) -> Result:
@@ -41,7 +44,7 @@ class LazyRows(RowSet):
         tasks, inputs = [], {shared.key: shared}
         for number, (pieces, first) in enumerate(self._blocks):
             cuts = {name: [piece.cut for piece in own] for name, own in pieces.items()}
-            read = functools.partial(_read_block, cuts, self._common_weight, number, first)
+            read = functools.partial(_read_block, cuts, self.kinds, self._common_weight, number, first)
             tasks.append((_on_block, shared.key, read, [[p.partition.key for p in own] for own in pieces.values()]))
             # The partitions of one collection share its graph.
             inputs.update({id(p.partition.dask): p.partition for own in pieces.values() for p in own})
@@ -55,19 +58,26 @@ class LazyRows(RowSet):
 
 
 def _read_block(
-    cuts: dict[str, list[Callable[[Any], Any]]], weight: Any, number: int, first: int | None, parts: list[list[Any]]
+    cuts: dict[str, list[Callable[[Any], Any]]],
+    kinds: tuple[str, ...],
+    weight: Any,
+    number: int,
+    first: int | None,
+    parts: list[list[Any]],
 ) -> Rows:
-    columns, shapes = {}, {}
+    tables = {}
     for (name, own_cuts), own in zip(cuts.items(), parts, strict=True):
-        columns[name], shapes[name] = read_pieces([cut(part) for cut, part in zip(own_cuts, own, strict=True)], name)
-        if shapes[name][0] != shapes["X"][0]:
-            raise ValueError(f"partition {number} has {shapes['X'][0]} rows in X, but {shapes[name][0]} in {name}")
-    if len(columns.get("sample_weight", [weight])) > 1:
-        raise ValueError("sample_weight must have one column")
-    weights = columns.get("sample_weight", [weight])[0]
-    if weights is not None:
-        weights = np.broadcast_to(weights, shapes["X"][0])
-    return _placed(Rows(columns["X"], columns["y"], weights, target_shape=shapes["y"][1:]), number, first)
+        tables[name] = read_pieces([cut(part) for cut, part in zip(own_cuts, own, strict=True)], name)
+        if tables[name].shape[0] != (count := tables["X"].shape[0]):
+            raise ValueError(f"partition {number} has {count} rows in X, but {tables[name].shape[0]} in {name}")
+    check_kinds(tables["X"].kinds, kinds, f"partition {number} of X")
+    if "sample_weight" in tables:
+        weight, *others = tables["sample_weight"].columns
+        if others:
+            raise ValueError("sample_weight must have one column")
+    weights = None if weight is None else np.broadcast_to(weight, count)
+    rows = Rows(tables["X"].columns, tables["y"].columns, weights, target_shape=tables["y"].shape[1:], kinds=kinds)
+    return _placed(rows, number, first)
 
 
 def _placed(rows: Rows, number: int, first: float | None) -> Rows:
@@ -94,9 +104,9 @@ def _emptied(table: Any) -> Any:
     return table._meta if is_frame(table) else np.empty((0, *table.shape[1:]), table.dtype)
 
 
-def no_rows(X: Any, takes_vector: bool) -> Rows:
+def no_rows(X: Any, takes_vector: bool, times: bool) -> Rows:
     """The columns of a lazy table, checked as far as they can be without reading it."""
-    return as_points(_emptied(X), takes_vector=takes_vector)
+    return as_points(_emptied(X), takes_vector=takes_vector, times=times)
 
 
 def map_rows(function: Callable[[Rows], np.ndarray], X: Any, shape: tuple[int, ...]) -> Any:
@@ -120,7 +130,7 @@ def map_rows(function: Callable[[Rows], np.ndarray], X: Any, shape: tuple[int, .
 
 def _map_block(X: Any, function: Callable[[Rows], np.ndarray], first_of: Callable[[int], Any], block_id: Any) -> Any:
     with one_thread():
-        return function(_placed(as_points(X, takes_vector=True), block_id[0], first_of(block_id[0])))
+        return function(_placed(as_points(X, takes_vector=True, times=True), block_id[0], first_of(block_id[0])))
 
 
 def _map_partition(X: Any, function: Callable[[Rows], np.ndarray], partition_info: Any = None) -> Any:

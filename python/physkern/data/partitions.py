@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from physkern.support.tables import columns_of, is_dask, unstable_order_error
+from physkern.support.tables import Table, columns_of, is_dask, unstable_order_error
 
 _FAN_IN = 8  # of the tree that combines results
 _MADE_FROM_A_FRAME = re.compile(r"values-[0-9a-f]{32}$")  # a layer of an array's graph; Dask has optimised it alone
@@ -86,15 +86,10 @@ def _from_one_frame(tables: dict[str, Any]) -> list[Block]:
 def _measured_partitions(table: Any, name: str) -> tuple[list[Callable[[int, int], Piece]], Sequence[int]]:
     """For each partition, a function from a range of its rows to a piece; and their lengths."""
     if not is_dask(table):
-        columns, shape = columns_of(table, name)
-        if len(shape) not in (1, 2):
-            raise ValueError(f"{name} must have a row for each reading, but has shape {shape}")
-
-        def local(start: int, stop: int) -> Piece:
-            part = _Columns([column[start:stop] for column in columns], len(shape))
-            return Piece(as_graph_value(part), _whole)
-
-        return [local], [shape[0]]
+        read = _read(table, name)
+        if len(read.shape) not in (1, 2):
+            raise ValueError(f"{name} must have a row for each reading, but has shape {read.shape}")
+        return [lambda start, stop: Piece(as_graph_value(read[start:stop]), _whole)], [read.shape[0]]
 
     table = table if is_frame(table) else with_whole_rows(table)
     parts = list(np.ravel(table.to_delayed(optimize_graph=False)) if not is_frame(table) else table.to_delayed())
@@ -106,24 +101,15 @@ def _measured_partitions(table: Any, name: str) -> tuple[list[Callable[[int, int
     return [functools.partial(_piece, name, *pair) for pair in zip(parts, checksums, strict=True)], lengths
 
 
-class _Columns:
-    """Columns that each keep their own type, in the shape of a table or a vector."""
-
-    def __init__(self, columns: list[np.ndarray], ndim: int) -> None:
-        self.columns = columns
-        self.ndim = ndim
-
-
-def read_pieces(parts: Sequence[Any], name: str) -> tuple[list[np.ndarray], tuple[int, ...]]:
-    """The columns and the shape of consecutive pieces."""
-    read = [part if isinstance(part, _Columns) else _read(part, name) for part in parts]
+def read_pieces(parts: Sequence[Any], name: str) -> Table:
+    """Consecutive pieces as one table."""
+    read = [part if isinstance(part, Table) else _read(part, name) for part in parts]
     columns = [own[0] if len(own) == 1 else np.concatenate(own) for own in zip(*(p.columns for p in read), strict=True)]
-    return columns, (len(columns[0]), len(columns))[: read[0].ndim]
+    return Table(columns, (len(columns[0]), *read[0].shape[1:]), read[0].kinds)
 
 
-def _read(partition: Any, name: str) -> _Columns:
-    columns, shape = columns_of(partition, name)
-    return _Columns(columns, len(shape))
+def _read(partition: Any, name: str) -> Table:
+    return columns_of(partition, name, times=name == "X")
 
 
 def _whole(partition: Any) -> Any:
@@ -135,19 +121,19 @@ def _checksum(columns: list[np.ndarray]) -> list[int]:
 
 
 def _measure(name: str, partition: Any) -> list[tuple[int, list[int]]]:
-    columns, shape = columns_of(partition, name)
-    return [(shape[0], _checksum(columns))]
+    read = _read(partition, name)
+    return [(read.shape[0], _checksum(read.columns))]
 
 
 def _piece(name: str, partition: Any, checksum: list[int] | None, start: int, stop: int) -> Piece:
     return Piece(partition, functools.partial(_checked_cut, name, checksum, slice(start, stop)))
 
 
-def _checked_cut(name: str, checksum: list[int] | None, rows: slice, partition: Any) -> _Columns:
+def _checked_cut(name: str, checksum: list[int] | None, rows: slice, partition: Any) -> Table:
     read = _read(partition, name)
     if checksum is not None and _checksum(read.columns) != checksum:
         raise unstable_order_error(name)
-    return _Columns([column[rows] for column in read.columns], read.ndim)
+    return read[rows]
 
 
 def as_graph_value(value: Any) -> Any:

@@ -6,13 +6,16 @@ import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
 from physkern.data.sample import Sample
+from physkern.data.screening import Gate, Screened
 from physkern.data.sums import Sums
 from physkern.spaces.basis import Basis
+from physkern.spaces.torus import Torus
 from physkern.support.progress import progress
 from physkern.support.rows import Rows
 
@@ -24,6 +27,7 @@ _ROWS_PER_CALL = 1 << 26  # between updates of the progress bar
 class RowSet(ABC):
     dimension: int
     target_shape: tuple[int, ...]
+    kinds: tuple[str, ...]
 
     @abstractmethod
     def reduce(self, work: Callable[[Rows], Result], combine: Callable[[Result, Result], Result]) -> Result:
@@ -41,8 +45,17 @@ class RowSet(ABC):
         work = functools.partial(Sums.of, basis=basis, tolerance=tolerance, heaviest=heaviest)
         return self.reduce(work, operator.add)
 
-    def sample(self) -> Sample:
-        return self.reduce(Sample.of, operator.add)
+    def screened(
+        self, gate: Gate, basis: Basis | None = None, tolerance: float = 0.0, heaviest: float = np.inf
+    ) -> Screened:
+        """With sums if there is a basis."""
+        summed = None
+        if basis is not None:
+            summed = functools.partial(Sums.of, basis=basis, tolerance=tolerance, heaviest=heaviest)
+        return self.reduce(functools.partial(Screened.of, gate=gate, summed=summed), operator.add)
+
+    def sample(self, torus: Torus) -> Sample:
+        return self.reduce(functools.partial(Sample.of, torus=torus), operator.add)
 
 
 class LocalRows(RowSet):
@@ -50,6 +63,7 @@ class LocalRows(RowSet):
         self._rows = rows
         self.dimension = len(rows.x)
         self.target_shape = rows.target_shape
+        self.kinds = rows.kinds
 
     def reduce(self, work: Callable[[Rows], Result], combine: Callable[[Result, Result], Result]) -> Result:
         if len(self._rows) <= _ROWS_PER_CALL:
@@ -59,6 +73,25 @@ class LocalRows(RowSet):
 
     def gather(self) -> Rows:
         return self._rows
+
+
+class SomeTargets(RowSet):
+    def __init__(self, rows: RowSet, targets: np.ndarray) -> None:
+        self._rows = rows
+        self._targets = targets
+        self.dimension = rows.dimension
+        self.target_shape = (len(targets),)
+        self.kinds = rows.kinds
+
+    def reduce(self, work: Callable[[Rows], Result], combine: Callable[[Result, Result], Result]) -> Result:
+        return self._rows.reduce(functools.partial(_on_targets, work, self._targets), combine)
+
+    def gather(self) -> Rows:
+        return _on_targets(lambda rows: rows, self._targets, self._rows.gather())
+
+
+def _on_targets(work: Callable[[Rows], Result], targets: np.ndarray, rows: Rows) -> Result:
+    return work(replace(rows, y=[rows.y[target] for target in targets]))
 
 
 def _widest(a: tuple[np.ndarray, np.ndarray], b: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

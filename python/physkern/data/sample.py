@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from physkern.spaces.torus import Torus
 from physkern.support.rows import Rows
 
 SAMPLE_ROWS = 50_000
@@ -19,12 +20,14 @@ class Sample:
     drawn_from: int  # rows, with those of zero weight
 
     @classmethod
-    def of(cls, rows: Rows) -> Sample:
+    def of(cls, rows: Rows, torus: Torus) -> Sample:
+        """The rows that it takes are checked, as a pass would check them."""
         picked = rows.sample(SAMPLE_ROWS)
         if picked.find(_is_bad) is not None:
             rows.check_finite()
-        # A copy, since the caller may fill its buffers again.
-        return cls(Rows.joined([picked.counted()]), len(rows))
+        if len(picked) == len(rows):
+            torus.check(rows)
+        return cls(picked.counted(), len(rows))
 
     @property
     def is_whole(self) -> bool:
@@ -34,9 +37,9 @@ class Sample:
         total = self.drawn_from + other.drawn_from
         rng = np.random.default_rng(total)
         parts = []
-        for part in (self, other):
+        for part, offset in ((self, 0), (other, self.drawn_from)):
             kept = min(1, SAMPLE_ROWS / total) / min(1, SAMPLE_ROWS / part.drawn_from)
-            parts.append(part.rows.take(np.flatnonzero(rng.random(len(part.rows)) < kept)))
+            parts.append(part.rows.take(np.flatnonzero(rng.random(len(part.rows)) < kept)).renumbered(offset))
         return Sample(Rows.joined(parts), total)
 
     def heaviest_weight(self) -> float:

@@ -41,7 +41,6 @@ class Sums:
     squares: np.ndarray  # Σ w (y − shift)²
     shift: np.ndarray
     tolerance: float  # of each wave in the sums
-    copies: int = 0  # rows that add to another's weight, and are left out of `count`
     unused_weight: float = 0.0  # what was stated beyond the heaviest that a row may be
 
     @classmethod
@@ -78,10 +77,10 @@ class Sums:
             total.add(basis.features(block, anywhere=True), block.values - shift, block.weights)
         return cls(basis, False, total.gram(), total.rhs.T, total.count, total.weight, total.squares, shift, 0.0)
 
-    @property
-    def rows(self) -> int:
-        """Of non-zero weight, copies included."""
-        return self.count + self.copies
+    def of_targets(self, targets: np.ndarray | slice) -> Sums:
+        return replace(
+            self, of_values=self.of_values[targets], squares=self.squares[targets], shift=self.shift[targets]
+        )
 
     @property
     def variance(self) -> np.ndarray:
@@ -102,6 +101,8 @@ class Sums:
         return np.maximum(excess, 0) + self.noise_floor
 
     def covers(self, basis: Basis) -> bool:
+        if basis.torus != self.basis.torus:
+            return False
         if self.boxed:
             return all(m <= own for m, own in zip(basis.extent, self.basis.extent, strict=True))
         return self.basis.union(basis.frequencies).size == self.basis.size
@@ -133,7 +134,6 @@ class Sums:
             of_values=heavy.of_values + light.of_values,
             count=heavy.count + light.count,
             unused_weight=heavy.unused_weight + light.unused_weight,
-            copies=heavy.copies + light.copies,
             weight=heavy.weight + light.weight,
             squares=heavy.squares + light.squares,
             tolerance=max(heavy.tolerance, light.tolerance),
@@ -187,7 +187,9 @@ def _typical_values(rows: Rows) -> np.ndarray:
     if rows.weights is not None:
         picked = step * np.flatnonzero(rows.weights[picked] > 0)
         if not len(picked):
-            picked = np.array([rows.find(lambda part: np.asarray(part.weights) > 0) or 0])
+            if (first := rows.find(lambda part: np.asarray(part.weights) > 0)) is None:
+                return np.zeros(len(rows.y))
+            picked = np.array([first])
     samples = [np.sort(column[picked]) for column in rows.y]
     if any(0 < abs(float(sample[-1]) - float(sample[0])) < _LEAST_SPREAD for sample in samples):
         raise ValueError(f"y varies by under {_LEAST_SPREAD:g}, which is too little for double precision; rescale it")

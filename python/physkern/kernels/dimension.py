@@ -79,15 +79,15 @@ def _trace(mass: Form, penalty: Form) -> float:
 
 def _path_in_the_basis(kernel: PhysicsInformedKernel, lambdas: np.ndarray, mus: np.ndarray, measure: Any) -> np.ndarray:
     space, mass = kernel.space, mass_form(kernel, measure)
-    prior, basis, settings = space.prior, space.basis, space.settings
-    sobolev = prior.sobolev(basis, NO_SHIFT).form(settings.smoothness, settings.length_scale)
-    physics = 0.0 * sobolev if prior.operator is None else prior.physics(basis, {}, NO_SHIFT)
-    conditions = prior.penalty(basis, replace(settings, lambda_sobolev=0.0, lambda_pde=0.0), NO_SHIFT)
+    problem, basis, settings = space.problem, space.basis, space.settings
+    sobolev = problem.sobolev(basis, NO_SHIFT).form(settings.smoothness, settings.length_scale)
+    physics = 0.0 * sobolev if problem.operator is None else problem.physics(basis, {}, NO_SHIFT)
+    conditions = problem.penalty(basis, replace(settings, lambda_sobolev=0.0, lambda_pde=0.0), NO_SHIFT)
     out = np.empty(len(lambdas))
     ratios = np.array([float(f"{ratio:.13g}") for ratio in mus / lambdas])
     for ratio in np.unique(ratios):
         group, shape = np.flatnonzero(ratios == ratio), sobolev + float(ratio) * physics
-        if len(group) < _EIGENVALUES_PAY_FROM or prior.conditions or (mass + shape).is_diagonal:
+        if len(group) < _EIGENVALUES_PAY_FROM or problem.conditions or (mass + shape).is_diagonal:
             out[group] = [_trace(mass, float(lambdas[i]) * shape + conditions) for i in group]
             continue
         # The shares a / (1 + a) at the middle weight give those at any other.

@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from physkern.assembly.integrals import over_domain
+from physkern.inference.problem import Problem
 from physkern.kernels.base import FixedKernel
-from physkern.kernels.space import NO_SHIFT, Space
+from physkern.kernels.space import NO_SHIFT, KernelSpace
 from physkern.model.domains import Domain
 from physkern.model.domains.base import as_domain
 from physkern.model.operators import IDENTITY, Operator, check_same_order
-from physkern.prior import Prior
 from physkern.results.field import Field
 from physkern.solvers.dense import factorise
 from physkern.solvers.products import multiplier
 from physkern.spaces.basis import Basis
+from physkern.spaces.torus import Torus
 from physkern.support.arguments import number
 from physkern.support.rows import Rows
 
@@ -55,21 +56,21 @@ class PhysicsInformedKernel(FixedKernel):
         self.conditions = conditions
 
     @property
-    def space(self) -> Space:
+    def space(self) -> KernelSpace:
         key = [np.asarray(value, dtype=object).tolist() for value in self.get_params(deep=False).values()]
         cached = vars(self).get("_cache")
         if cached is None or cached[0] != key:
             self._cache = cached = key, self._build_space()
         return cached[1]
 
-    def _build_space(self) -> Space:
-        prior = Prior.checked(self.operator, as_domain(self.domain), conditions=self.conditions, norm=self.norm)
-        settings = prior.settings(self.smoothness, self.lambda_sobolev, self.lambda_pde, self.length_scale)
+    def _build_space(self) -> KernelSpace:
+        problem = Problem.checked(self.operator, as_domain(self.domain), conditions=self.conditions, norm=self.norm)
+        settings = problem.settings(self.smoothness, self.lambda_sobolev, self.lambda_pde, self.length_scale)
         if not settings.resolved:
             raise ValueError('a kernel has no data to choose from: give numbers in place of "auto" and of any Unknown')
-        if any(condition.values.any() for condition in prior.conditions):
+        if any(condition.values.any() for condition in problem.conditions):
             raise ValueError("a kernel's conditions must have zero values")
-        return Space(prior, settings, Basis.from_setting(prior.domain.torus, self.modes))
+        return KernelSpace(problem, settings, Basis.from_setting(Torus.around(problem.domain), self.modes))
 
     def __getstate__(self) -> dict[str, Any]:
         return self.get_params(deep=False)
@@ -83,11 +84,11 @@ class PhysicsInformedKernel(FixedKernel):
 
     @property
     def dimension(self) -> int:
-        return self.space.prior.domain.dimension
+        return self.space.problem.domain.dimension
 
     def check(self, rows: Rows, columns: tuple[str, ...] | None) -> None:
         super().check(rows, columns)
-        check_same_order(columns, self.space.prior.names, f"the columns of {rows.name}")
+        check_same_order(columns, self.space.problem.names, f"the columns of {rows.name}")
 
     def _gram(self, left: Rows, right: Rows | None) -> np.ndarray:
         return self.space.gram(left, right)
@@ -106,11 +107,16 @@ class PhysicsInformedKernel(FixedKernel):
     def rkhs_inner(self, first: Field, second: Field) -> Any:
         """λ⟨f, g⟩ + μ ∫_Ω (D f)(D g), for fields on the kernel's torus. Several functions give a matrix."""
         space = self.space
-        if not all(isinstance(f, Field) and f.basis.torus == space.basis.torus for f in (first, second)):
-            raise ValueError("the norm takes Fields whose domain has the same bounding box as the kernel's")
+        if not all(
+            isinstance(f, Field) and f.space.is_fourier and f.basis.torus == space.basis.torus for f in (first, second)
+        ):
+            raise ValueError(
+                "the norm takes Fourier series whose domain has the same bounding box as the kernel's; "
+                "pass any other Field through extend first"
+            )
         basis = first.basis.union(second.basis.frequencies)
         left, right = first.coefficients_in(basis), second.coefficients_in(basis)
-        products = left.T @ multiplier(space.prior.penalty(basis, space.settings, NO_SHIFT), right.shape[1])(right)
+        products = left.T @ multiplier(space.problem.penalty(basis, space.settings, NO_SHIFT), right.shape[1])(right)
         return products.reshape(first.coefficients.shape[1:] + second.coefficients.shape[1:])[()]
 
     def rkhs_norm(self, field: Field) -> Any:
@@ -127,7 +133,7 @@ class PhysicsInformedKernel(FixedKernel):
         if not callable(function):
             raise ValueError(f"function must be a Field or a function of points, got {function!r}")
         shape = function.coefficients.shape[1:] if isinstance(function, Field) else ()
-        misfit = over_domain(space.basis, IDENTITY, space.prior.domain, function, np.zeros(shape or 1))
+        misfit = over_domain(space.basis, IDENTITY, space.problem.domain, function, np.zeros(shape or 1))
         diagonal = space.penalty.diagonal()
         weight = min(number(stiffness, "stiffness") * diagonal.max(), 1e12 * diagonal.min())  # within double precision
         total = space.penalty + weight * misfit

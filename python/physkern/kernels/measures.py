@@ -40,7 +40,7 @@ def point_measure(kernel: Kernel, measure: Any) -> Rows:
 
 def mass_form(kernel: PhysicsInformedKernel, measure: Any) -> Form:
     """∫ f² dν"""
-    basis, domain = kernel.space.basis, kernel.space.prior.domain
+    basis, domain = kernel.space.basis, kernel.space.problem.domain
     if not isinstance(measure, str):
         sums = Sums.of(point_measure(kernel, measure), basis)
         return sums.weight * Form(basis, sums.form(basis).parts)

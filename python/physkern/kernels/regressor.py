@@ -108,7 +108,7 @@ class KernelRegressor(Regressor):
         landmarks = self._landmarks(kernel, rows, alpha)
         self._fit = _exact(kernel, rows, alpha) if landmarks is None else _nystrom(kernel, rows, alpha, landmarks)
         self._target_shape = rows.target_shape
-        self._remember_columns(X, len(rows.x))
+        self._remember_columns(column_names(X), len(rows.x))
         return self
 
     def _is_on_a_line(self) -> bool:

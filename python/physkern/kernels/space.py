@@ -5,28 +5,29 @@ from __future__ import annotations
 import numpy as np
 
 from physkern.assembly.forms import Form
+from physkern.inference.problem import Problem, Settings
 from physkern.model.operators import IDENTITY
-from physkern.prior import Prior, Settings
 from physkern.results.field import Field
 from physkern.solvers.dense import Cholesky, factorise, gram
+from physkern.solvers.variance import variances
 from physkern.spaces.basis import Basis
+from physkern.spaces.space import Space
 from physkern.support.cache import cached_property
 from physkern.support.memory import row_blocks
 from physkern.support.native import core
 from physkern.support.rows import Rows
-from physkern.variance import variances
 
 NO_SHIFT = np.zeros(1)
 _SERIES_BEATS_PRODUCTS = 1500  # functions, above which an entry is cheaper as a series in x − y than as a dot product
 
 
-class Space:
-    def __init__(self, prior: Prior, settings: Settings, basis: Basis) -> None:
-        self.prior, self.settings, self.basis = prior, settings, basis
+class KernelSpace:
+    def __init__(self, problem: Problem, settings: Settings, basis: Basis) -> None:
+        self.problem, self.settings, self.basis = problem, settings, basis
 
     @cached_property
     def penalty(self) -> Form:
-        return self.prior.penalty(self.basis, self.settings, NO_SHIFT)
+        return self.problem.penalty(self.basis, self.settings, NO_SHIFT)
 
     @cached_property
     def factor(self) -> Cholesky:
@@ -37,7 +38,7 @@ class Space:
         return self.basis.size > _SERIES_BEATS_PRODUCTS and self.penalty.is_diagonal
 
     def field(self, coefficients: np.ndarray) -> Field:
-        return Field(self.basis, coefficients, self.prior.names)
+        return Field(self.basis, coefficients, self.problem.axes)
 
     def whitened(self, rows: Rows, anywhere: bool = False) -> np.ndarray:
         """A row per point, such that the kernel is their dot product."""
@@ -52,7 +53,7 @@ class Space:
         self.basis.torus.check(rows)
         if self.penalty.is_diagonal:
             return np.full(len(rows), self._profile.coefficients @ self.basis.per_function(self.basis.scale))
-        return variances(self.basis, self.factor, rows, IDENTITY)
+        return variances(Space(self.basis), self.factor, rows, IDENTITY)
 
     def gram(self, left: Rows, right: Rows | None) -> np.ndarray:
         if self.prefers_differences:

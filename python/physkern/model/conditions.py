@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from physkern.model.axes import Axes
 from physkern.model.domains.base import Boundary, Domain, as_domain
 from physkern.model.operators import Operator, as_operator, check_same_order, coefficient, partials
 from physkern.support.arguments import is_auto, number
 from physkern.support.rows import Rows
-from physkern.support.tables import as_finite_points, call_on, column_names, evaluate_function
+from physkern.support.tables import as_points, call_on, column_names, evaluate_function, in_named_order
+from physkern.support.times import check_kinds
 
 _Where = Callable[[np.ndarray], Any] | None
 
@@ -29,9 +31,11 @@ class Condition:
         self, points: Any, values: Any, operator: Operator | None = None, weight: float | str = "auto"
     ) -> None:
         self.operator = as_operator(operator, "a condition's operator")
-        self.points = as_finite_points(
-            points, self.operator.dimension or (1 if np.ndim(points) == 1 else None), "points"
-        )
+        points = in_named_order(points, self.operator.names)
+        rows = as_points(points, self.operator.dimension, "points", takes_vector=True, times=True)
+        rows.check_finite()
+        self.points = rows.points
+        self.kinds = rows.kinds
         if not len(self.points):
             raise ValueError("a condition needs at least one point")
         given = call_on(values, self.points) if callable(values) else values
@@ -52,7 +56,7 @@ class Condition:
         weight: float | str = "auto",
     ) -> Condition:
         """f = values on the boundary, or on the part of it for which `where(points)` is True."""
-        return cls(_part_of_boundary(domain, where, count).points, values, weight=weight)
+        return cls(_as_rows(_part_of_boundary(domain, where, count).points, domain), values, weight=weight)
 
     @classmethod
     def neumann(
@@ -72,15 +76,33 @@ class Condition:
             operator += (
                 component[0] if (component == component[0]).all() else coefficient(_Normal(component))
             ) * partial
-        return cls(points, values, operator, weight)
+        return cls(_as_rows(points, domain), values, operator, weight)
 
     @property
     def rows(self) -> Rows:
         return Rows(list(self.points.T), [], name="a condition's points")
 
-    def resolved(self, weight: float, unknowns: dict[str, float]) -> Condition:
+    def resolved(self, weight: float | str, unknowns: dict[str, float], units: np.ndarray) -> Condition:
+        """As the user would state it, with numbers."""
         condition = copy.copy(self)
-        condition.weight, condition.operator = weight, self.operator.substitute(unknowns)
+        condition.weight, condition.operator = weight, self.operator.substitute(unknowns).in_units(1 / units)
+        return condition
+
+    def on_axes(self, axes: Axes, label: str) -> Condition:
+        """With its columns in their order, and its operator in their units."""
+        condition, names = copy.copy(self), self._names
+        if names and axes.names and set(names) == set(axes.names) and not self.operator.names:
+            order = [names.index(name) for name in axes.names]
+            condition.points, condition._names = self.points[:, order], axes.names
+            condition.kinds = tuple(self.kinds[axis] for axis in order if self.kinds)
+        check_same_order(condition._names, axes.names, f"the columns of {label}")
+        check_kinds(condition.kinds, axes.kinds, label)
+        condition.operator = axes.operator(self.operator, self.points.shape[1], f"the operator of {label}")
+        return condition
+
+    def of_targets(self, targets: np.ndarray) -> Condition:
+        condition = copy.copy(self)
+        condition.values = self.values if self.values.shape[1] == 1 else self.values[:, targets]
         return condition
 
     def __deepcopy__(self, memo: object) -> Condition:
@@ -100,6 +122,10 @@ class _Normal:
         return self.values
 
 
+def _as_rows(points: np.ndarray, domain: Domain) -> Rows:
+    return replace(Rows.at(points), kinds=domain.kinds)
+
+
 def _part_of_boundary(domain: Domain, where: _Where, count: int | None) -> Boundary:
     points, normals = as_domain(domain).boundary(count)
     chosen = np.ones(len(points), bool) if where is None else evaluate_function(where, points, "where")[:, 0] != 0
@@ -108,7 +134,7 @@ def _part_of_boundary(domain: Domain, where: _Where, count: int | None) -> Bound
     return Boundary(points[chosen], normals[chosen])
 
 
-def as_conditions(given: Any, dimension: int, names: tuple[str, ...] | None, targets: int) -> tuple[Condition, ...]:
+def as_conditions(given: Any, dimension: int, targets: int) -> tuple[Condition, ...]:
     conditions = tuple(given) if isinstance(given, Iterable) else () if given is None else (given,)
     for i, condition in enumerate(conditions):
         if not isinstance(condition, Condition):
@@ -121,6 +147,4 @@ def as_conditions(given: Any, dimension: int, names: tuple[str, ...] | None, tar
             raise ValueError(
                 f"conditions[{i}] has values for {condition.values.shape[1]} targets, but there are {targets}"
             )
-        condition.operator.check_axes(dimension, names, f"the operator of conditions[{i}]")
-        check_same_order(condition._names, names, f"the columns of conditions[{i}]")
     return conditions

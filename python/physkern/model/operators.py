@@ -157,6 +157,24 @@ class Operator:
             grouped.setdefault(monomial.functions, {})[monomial.orders] = factor
         return [Piece(*item) for item in grouped.items()] or [Piece((), {})]
 
+    def differentiates(self, axis: int) -> bool:
+        return any(monomial.orders[axis] for monomial in self._terms if monomial.orders)
+
+    def in_units(self, units: np.ndarray) -> Operator:
+        """The same operator for coordinates that are `units` times ours."""
+        terms = (
+            (monomial, factor * math.prod(unit**order for unit, order in zip(units, monomial.orders, strict=False)))
+            for monomial, factor in self._terms.items()
+        )
+        return Operator(terms, self._dimension, self._names)
+
+    def mean_square_symbol(self, points: np.ndarray, omega: np.ndarray) -> np.ndarray:
+        """The mean over the points of |σ(ω)|², for each row of ω."""
+        pieces = self.pieces()
+        factors = np.hstack([piece.multiplier(points) for piece in pieces])
+        symbols = np.array([piece.symbol(omega) for piece in pieces])
+        return np.einsum("ak,ab,bk->k", symbols.conj(), factors.T @ factors / len(points), symbols).real
+
     def check_axes(self, dimension: int, names: tuple[str, ...] | None, label: str = "operator") -> None:
         if self._dimension not in (None, dimension):
             raise ValueError(f"{label} has {self._dimension} dimensions, but the problem has {dimension}")

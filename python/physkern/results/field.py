@@ -1,4 +1,4 @@
-"""A Fourier series as a value."""
+"""A fitted function as a value."""
 
 from __future__ import annotations
 
@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from physkern.model.operators import Operator, Piece, as_operator, check_same_order, multipliers
+from physkern.model.axes import Axes
+from physkern.model.operators import Operator, Piece, multipliers
 from physkern.results import storage
 from physkern.spaces.basis import Basis
 from physkern.spaces.grids import on_grid, separates_well
+from physkern.spaces.space import Space
 from physkern.support.arguments import integer
 from physkern.support.memory import require_memory
-from physkern.support.native import core
 from physkern.support.rows import Rows
-from physkern.support.tables import as_points, column_names, frozen_vector
+from physkern.support.tables import column_names, columns_of, frozen_vector
+from physkern.support.times import as_times, check_kinds
 
 if TYPE_CHECKING:
     import xarray
@@ -32,8 +34,11 @@ class Field:
     `coefficients` has a row per basis function, and a column per function if there are several.
     """
 
-    def __init__(self, basis: Basis, coefficients: np.ndarray, names: tuple[str, ...] | None = None) -> None:
-        self.basis, self.names = basis, names
+    def __init__(self, space: Space | Basis, coefficients: np.ndarray, axes: Axes | None = None) -> None:
+        self.space = space if isinstance(space, Space) else Space(space)
+        self.basis = self.space.basis
+        self.axes = axes or Axes()
+        self.names = self.axes.names
         self.coefficients = np.asarray(coefficients, dtype=float).view()
         self.coefficients.flags.writeable = False
 
@@ -45,7 +50,7 @@ class Field:
         spans = " × ".join(
             f"[{a:g}, {b:g}]" for a, b in zip(self.basis.torus.lower, self.basis.torus.upper, strict=True)
         )
-        return f"<Field on {spans}, {self.basis.size} basis functions>"
+        return f"<Field on {spans}, {self.space.size} basis functions>"
 
     def __call__(self, X: Any, operator: Operator | None = None) -> np.ndarray:
         """The field, or an operator applied to it, at the rows of X.
@@ -53,21 +58,26 @@ class Field:
         Points up to a quarter of the width outside the domain's bounding box get the smooth continuation, with a
         warning past a tenth. Further out is a `ValueError`.
         """
-        return self.at(as_points(X, self.dimension), self.check_axes(X, operator))
+        return self.at(self.axes.points(X, self.dimension), self.check_axes(X, operator))
 
     def on_torus(self, X: Any, operator: Operator | None = None) -> np.ndarray:
-        """The periodic series at any points. Outside the domain it is an extension, and no prediction."""
-        return self.at(as_points(X, self.dimension), self.check_axes(X, operator), anywhere=True)
+        """The field at any points. Outside the domain it is an extension, and no prediction."""
+        return self.at(self.axes.points(X, self.dimension), self.check_axes(X, operator), anywhere=True)
 
     def grid(self, *axes: Any, operator: Operator | None = None) -> np.ndarray:
         """The values on a grid, given the coordinates along each axis, or how many to spread over the bounding box."""
-        coordinates, applied = self._coordinates(axes), self.check_axes(None, operator)
+        return self._on_grid(self._coordinates(axes), self.check_axes(None, operator))
+
+    def _on_grid(self, coordinates: list[np.ndarray], applied: Operator) -> np.ndarray:
         shape, pieces = (*map(len, coordinates), *self.coefficients.shape[1:]), applied.pieces()
         require_memory(math.prod(shape), f"a grid of shape {shape}", "take fewer points")
-        if self.dimension == 1 or applied.has_functions or not separates_well(self.basis):
-            points = [part.ravel() for part in np.meshgrid(*coordinates, indexing="ij")]
-            return self.at(Rows(points, []), applied, anywhere=True).reshape(shape)
-        return on_grid(self.basis, self._series(pieces), coordinates).reshape(shape)
+        basis, own = self.basis, self.coefficients.reshape(self.space.size, -1)
+        if self.dimension == 1 or applied.has_functions or not separates_well(basis):
+            return self.at(_mesh(coordinates), applied, anywhere=True).reshape(shape)
+        values = on_grid(basis, basis.series(pieces, own[: basis.size]), coordinates).reshape(shape)
+        for block, part in zip(self.space.blocks[1:], self.space.slices[1:], strict=True):
+            values += block.values(_mesh(coordinates), pieces, own[part], True, _TOLERANCE).reshape(shape)
+        return values
 
     def to_xarray(self, *axes: Any, operator: Operator | None = None) -> xarray.DataArray:
         """`grid` as a labelled array, with the names of the operator's axes or of the data's columns."""
@@ -75,8 +85,9 @@ class Field:
 
         names, coordinates = self.names or [f"x{axis}" for axis in range(self.dimension)], self._coordinates(axes)
         extra = [f"function{i or ''}" for i in range(self.coefficients.ndim - 1)]
-        values = self.grid(*coordinates, operator=operator)
-        return xarray.DataArray(values, dict(zip(names, coordinates, strict=True)), [*names, *extra])
+        values = self._on_grid(coordinates, self.check_axes(None, operator))
+        labels = map(as_times, coordinates, self.axes.kinds or [""] * self.dimension)
+        return xarray.DataArray(values, dict(zip(names, labels, strict=True)), [*names, *extra])
 
     def _coordinates(self, axes: tuple[Any, ...]) -> list[np.ndarray]:
         torus = self.basis.torus
@@ -85,33 +96,34 @@ class Field:
                 f"a grid takes coordinates or a count for each of the {self.dimension} axes, got {len(axes)}"
             )
         coordinates = [
-            frozen_vector(given, f"axis {j}")
-            if np.ndim(given)
-            else np.linspace(a, b, integer(given, f"the count on axis {j}"))
+            self._axis(given, j) if np.ndim(given) else np.linspace(a, b, integer(given, f"the count on axis {j}"))
             for j, (given, a, b) in enumerate(zip(axes, torus.lower, torus.upper, strict=True))
         ]
         torus.check(Rows([np.array([x.min(), x.max()]) for x in coordinates], [], name="the grid's two corners"))
         return coordinates
 
+    def _axis(self, given: Any, axis: int) -> np.ndarray:
+        table = columns_of(given, f"axis {axis}", times=True)
+        check_kinds(table.kinds, self.axes.kinds[axis : axis + 1], f"the grid's axis {axis}")
+        return frozen_vector(table.columns[0] if len(table.shape) == 1 else given, f"axis {axis}")
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one .npz file, which every later release can load. An existing file is replaced whole or not at all."""
         facts = {name: getattr(self, name) for name in storage.FACTS if hasattr(self, name)}
-        storage.write(path, storage.Contents(self.basis, self.coefficients, self.names, facts))
+        storage.write(path, storage.Contents(self.space, self.coefficients, self.axes, facts))
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Field:
         """Read what `save` wrote. Nothing in the file is executed."""
-        basis, coefficients, names, facts = storage.read(path)
-        field = (Solution if facts else Field)(basis, coefficients, names)
+        space, coefficients, axes, facts = storage.read(path)
+        field = (Solution if facts else Field)(space, coefficients, axes)
         field.__dict__.update(facts)
         return field
 
     def check_axes(self, X: Any, operator: Operator | None) -> Operator:
         """The operator to apply, once its axes and the columns of X are known to agree with ours."""
-        columns, applied = column_names(X), as_operator(operator)
-        check_same_order(columns, self.names, "the columns of X")
-        applied.check_axes(self.dimension, self.names)
-        applied.check_axes(self.dimension, columns)
+        applied = self.axes.operator(operator, self.dimension)
+        applied.check_axes(self.dimension, column_names(self.axes.bound(X)))
         return applied
 
     def at(self, rows: Rows, operator: Operator, anywhere: bool = False, tolerance: float = _TOLERANCE) -> np.ndarray:
@@ -124,14 +136,11 @@ class Field:
         self, rows: Rows, pieces: list[Piece], factors: list[Any], anywhere: bool, tolerance: float
     ) -> np.ndarray:
         """The values of an operator whose coefficient functions have been evaluated at the rows."""
-        basis, functions = self.basis, self.coefficients[0].size
+        space, functions = self.space, self.coefficients[0].size
         # The values, with a copy for each coefficient function; and the series, in the core's boxes and in ours.
-        needed = functions * (len(rows) * (2 * len(pieces) - 1) + 6 * len(pieces) * basis.size)
+        needed = functions * (len(rows) * (2 * len(pieces) - 1) + 6 * len(pieces) * space.size)
         require_memory(needed, f"{functions:,} functions at {len(rows):,} rows", "take fewer rows at a time")
-        series = self._series(pieces)
-        values = basis.torus.run(
-            rows, lambda axes: core.evaluate(rows.x, axes, basis.frequencies, series, tolerance), anywhere
-        )
+        values = space.values(rows, pieces, self.coefficients.reshape(space.size, -1), anywhere, tolerance)
         if any(piece.functions for piece in pieces):
             parts = np.split(values, len(pieces), axis=1)
             for factor, part in zip(factors, parts, strict=True):
@@ -145,11 +154,9 @@ class Field:
         coefficients[self.basis.positions_in(larger)] = self.coefficients.reshape(self.basis.size, -1)
         return coefficients
 
-    def _series(self, pieces: list[Piece]) -> np.ndarray:
-        """Complex coefficients, with a column for each piece of the operator and each function."""
-        basis = self.basis
-        own = basis.to_complex(self.coefficients.reshape(basis.size, -1)) * basis.scale[:, None]
-        return np.concatenate([piece.symbol(basis.omega)[:, None] * own for piece in pieces], axis=1)
+
+def _mesh(coordinates: list[np.ndarray]) -> Rows:
+    return Rows([part.ravel() for part in np.meshgrid(*coordinates, indexing="ij")], [])
 
 
 class Solution(Field):

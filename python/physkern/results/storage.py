@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import secrets
 import stat
@@ -12,30 +13,41 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from physkern.model.axes import Axes
 from physkern.spaces.basis import Basis
+from physkern.spaces.block import Block
+from physkern.spaces.faces import DampedWaves
+from physkern.spaces.space import Space
 from physkern.spaces.torus import Torus
 
-FORMAT = 1
+FORMAT = 2
 FACTS = ("residual", "error_estimate")  # of a forward solution
 
 
 class Contents(NamedTuple):
-    basis: Basis
+    space: Space
     coefficients: np.ndarray
-    names: tuple[str, ...] | None
+    axes: Axes
     facts: dict[str, float]
 
 
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
-    torus, target = contents.basis.torus, Path(path).resolve()
+    torus, target = contents.space.torus, Path(path).resolve()
     arrays: dict[str, Any] = {
         "lower": torus.lower,
         "upper": torus.upper,
         "periodic": torus.periodic,
-        "period": torus.period,
+        "coefficients": contents.coefficients,
     }
-    arrays |= {"frequencies": contents.basis.frequencies.astype(np.int64), "coefficients": contents.coefficients}
-    arrays |= {"physkern_format": FORMAT, "names": np.array(contents.names or (), dtype=str), **contents.facts}
+    for number, block in enumerate(contents.space.blocks):
+        suffix = f"_{number}" if number else ""
+        if isinstance(block, Basis):
+            arrays["period" + suffix] = block.torus.period
+            arrays["frequencies" + suffix] = block.frequencies.astype(np.int64)
+        elif isinstance(block, DampedWaves):
+            arrays["wavenumbers" + suffix] = block.omega
+    arrays |= {"physkern_format": FORMAT, "names": np.array(contents.axes.names or (), dtype=str), **contents.facts}
+    arrays |= {"kinds": np.array(contents.axes.kinds, dtype=str), "time_unit": contents.axes.time_unit or np.nan}
     with _replacing(target) as file:
         np.savez(file, **arrays)
 
@@ -92,17 +104,39 @@ def _check_whole(archive: Any) -> None:
 
 
 def _checked(arrays: dict[str, np.ndarray]) -> Contents:
-    lower, upper, periodic, period = (arrays[name] for name in ("lower", "upper", "periodic", "period"))
-    k, coefficients, names = arrays["frequencies"], arrays["coefficients"], tuple(arrays["names"].tolist())
-    shapes = {lower.shape, upper.shape, periodic.shape, period.shape, k.shape[1:]}
-    if len(shapes) > 1 or k.ndim != 2 or not k.size or len(names) not in (0, len(lower)):
+    basis = _basis(arrays, "")
+    others: list[Block] = []
+    for suffix in (f"_{number}" for number in itertools.count(1)):
+        if "frequencies" + suffix in arrays:
+            others.append(_basis(arrays, suffix))
+        elif "wavenumbers" + suffix in arrays:
+            others.append(DampedWaves(basis.torus, _waves(arrays["wavenumbers" + suffix], basis.torus.dimension)))
+        else:
+            break
+    space = Space(basis, *others)
+    coefficients, names = arrays["coefficients"], tuple(arrays["names"].tolist())
+    axes = Axes(names or None)
+    if arrays["physkern_format"] >= 2:
+        unit = float(arrays["time_unit"])
+        axes = Axes(names or None, tuple(arrays["kinds"].tolist()), unit if unit > 0 else None)
+    if not {len(names), len(axes.kinds)} <= {0, basis.torus.dimension}:
         raise ValueError("its arrays disagree on the number of axes")
-    if (
-        not ((lower < upper) & (upper - lower <= period) & np.isfinite(period)).all()
-        or not np.isfinite(coefficients).all()
-    ):
+    if coefficients.shape[:1] != (space.size,) or not np.isfinite(coefficients).all():
+        raise ValueError("its coefficients do not match its frequencies, or are not finite")
+    return Contents(space, coefficients, axes, {name: float(arrays[name]) for name in FACTS if name in arrays})
+
+
+def _basis(arrays: dict[str, np.ndarray], suffix: str) -> Basis:
+    lower, upper, periodic, period = (arrays[name] for name in ("lower", "upper", "periodic", "period" + suffix))
+    frequencies = _waves(arrays["frequencies" + suffix], len(lower))
+    if {lower.shape, upper.shape, periodic.shape, period.shape} != {frequencies.shape[1:]}:
+        raise ValueError("its arrays disagree on the number of axes")
+    if not ((lower < upper) & (upper - lower <= period) & np.isfinite(period)).all():
         raise ValueError("its numbers are out of range")
-    basis = Basis(Torus(lower, upper, periodic, period / (upper - lower)), k)
-    if coefficients.shape[:1] != (basis.size,):
-        raise ValueError("its coefficients do not match its frequencies")
-    return Contents(basis, coefficients, names or None, {name: float(arrays[name]) for name in FACTS if name in arrays})
+    return Basis(Torus(lower, upper, periodic, period / (upper - lower)), frequencies)
+
+
+def _waves(table: np.ndarray, dimension: int) -> np.ndarray:
+    if table.shape[1:] != (dimension,) or not table.size or not np.isfinite(table).all():
+        raise ValueError("its frequencies do not match its axes")
+    return table

@@ -46,6 +46,7 @@ class Cholesky:
         return factor
 
     def _hold(self, lower: np.ndarray, split: int | None) -> None:
+        self.order = len(lower)
         self._lower, self._blocks = lower, [slice(split), slice(split, None)] if split else [slice(None)]
 
     def whiten(self, columns: np.ndarray) -> np.ndarray:
@@ -63,6 +64,15 @@ class Cholesky:
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
         return self.colour(self.whiten(np.array(columns, dtype=float, order="F")))
+
+    def variances(self, columns: np.ndarray) -> np.ndarray:
+        """cᵀA⁻¹c for each column."""
+        whitened = self.whiten(columns)
+        return np.einsum("kc,kc->c", whitened, whitened)
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Columns with the covariance A⁻¹."""
+        return self.colour(rng.standard_normal((self.order, count)))
 
     def whiten_both_sides(self, symmetric: np.ndarray) -> np.ndarray:
         """L⁻¹ B L⁻ᵀ. Its trace keeps digits that the trace of B against an ill-conditioned A⁻¹ loses."""
@@ -83,6 +93,7 @@ class DiagonalCholesky(Cholesky):
     def __init__(self, diagonal: np.ndarray) -> None:
         if not (np.isfinite(diagonal) & (diagonal > 0)).all():
             raise IllConditionedError(f"the system is singular in double precision; {ADVICE}")
+        self.order = len(diagonal)
         self._root = np.sqrt(diagonal)[:, None]
 
     def whiten(self, columns: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ class Multilevel:
     def __init__(self, form: Form, coarse: np.ndarray) -> None:
         """Frequencies where `coarse` is True are solved exactly elsewhere, and need no levels of their own."""
         basis = self._basis = form.basis
-        count, squeeze = len(basis.frequencies), 2.0 ** np.sum(~basis.torus.periodic)
+        count, squeeze = len(basis.frequencies), float(basis.torus.stretch.prod())
         convolutions = [part for part in form.parts if isinstance(part, Convolution)]
         outside = np.sum([part.values[:count] for part in form.parts if isinstance(part, Diagonal)], axis=0)
         diagonal = form.diagonal()[:count]
@@ -73,7 +73,7 @@ class _Level:
         self._ahead, self._behind = (math.prod(self._shape) // 2 + sign * own.offsets(self._shape) for sign in (1, -1))
         self._scale = own.scale
         self._inverse_root = 1 / root[members]
-        axes = [_restriction(m, bool(periodic)) for m, periodic in zip(own.extent, basis.torus.periodic, strict=True)]
+        axes = [_restriction(m, float(stretch)) for m, stretch in zip(own.extent, basis.torus.stretch, strict=True)]
         self._vectors = [vectors for _, vectors in axes]
         self._gains = 1 / (alpha + functools.reduce(np.multiply.outer, [values for values, _ in axes]).ravel())
 
@@ -88,10 +88,10 @@ class _Level:
 
 
 @functools.lru_cache(maxsize=16)
-def _restriction(modes: int, periodic: bool) -> tuple[np.ndarray, np.ndarray]:
+def _restriction(modes: int, stretch: float) -> tuple[np.ndarray, np.ndarray]:
     """The eigenvalues, in [0, 1], and the eigenvectors of restriction to the domain along one axis."""
-    transform = Box([0], [1], periodic).transform((2 * modes,))[0]
-    values, vectors = np.linalg.eigh(scipy.linalg.toeplitz(transform[2 * modes :]) / (1 if periodic else 2))
+    transform = Box([0], [1]).transform((2 * modes,), np.array([stretch]))[0]
+    values, vectors = np.linalg.eigh(scipy.linalg.toeplitz(transform[2 * modes :]) / stretch)
     return values.clip(0, 1), vectors
 
 

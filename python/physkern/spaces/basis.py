@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from physkern.model.operators import IDENTITY, Operator, Piece, multipliers
+from physkern.model.operators import Piece
+from physkern.spaces.block import Block
 from physkern.spaces.torus import Torus
 from physkern.support.arguments import integer, per_axis
 from physkern.support.cache import cached_property
@@ -21,7 +21,45 @@ from physkern.support.tables import numeric
 _WORKING_COPIES = 16  # doubles per function and axis that any use of a basis needs
 
 
-class Basis:
+def within_ellipsoid(reach: np.ndarray) -> np.ndarray:
+    """The integer points with Σ (k_j / reach_j)² ≤ 1, in lexicographic order."""
+    frequencies, room = np.empty((1, 0), np.intp), np.ones(1)
+    for semi_axis in reach:  # an axis at a time, since in many dimensions the box is far too large to filter
+        most = (semi_axis * np.sqrt(room)).astype(np.intp)
+        counts = 2 * most + 1
+        k = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - most - 1, counts)
+        frequencies = np.column_stack([np.repeat(frequencies, counts, axis=0), k])
+        room = np.maximum(0, np.repeat(room, counts) - (k / semi_axis) ** 2)
+    return frequencies
+
+
+def lexicographic(frequencies: np.ndarray) -> np.ndarray:
+    """The positive one of each pair ±k, once and in order."""
+    if not frequencies.size:
+        return frequencies[:1]
+    leading = np.take_along_axis(frequencies, (frequencies != 0).argmax(axis=1)[:, None], axis=1)
+    positive = np.where(leading < 0, -frequencies, frequencies)
+    positive = positive[np.lexsort(positive.T[::-1])]
+    return positive[np.r_[True, np.diff(positive, axis=0).any(axis=1)]]
+
+
+def is_new(frequencies: np.ndarray, known: np.ndarray) -> np.ndarray:
+    both = np.concatenate([known, frequencies])
+    order = np.lexsort(both.T)  # it is stable, so a known frequency comes just before its copy
+    repeats = np.zeros(len(both), bool)
+    repeats[order[1:]] = (both[order[1:]] == both[order[:-1]]).all(axis=1)
+    return ~repeats[len(known) :]
+
+
+def ball_of_size(dimension: int, functions: int) -> np.ndarray:
+    """The frequencies of the largest ball with at most this many functions, or else the first on each axis."""
+    reach = np.full(dimension, 1.1)
+    while dimension and len(within_ellipsoid(1.1 * reach)) <= functions:
+        reach *= 1.1
+    return lexicographic(within_ellipsoid(reach))
+
+
+class Basis(Block):
     """`frequencies` holds one of each pair ±k, the lexicographically positive one, in lexicographic order.
 
     The functions are the cosines of all of them, then the sines of those that are not zero.
@@ -46,14 +84,8 @@ class Basis:
 
     @classmethod
     def ellipsoid(cls, torus: Torus, reach: np.ndarray) -> Basis:
-        """The frequencies with Σ (k_j / reach_j)² ≤ 1. The corners of a box add functions but no resolution."""
-        frequencies, room = np.empty((1, 0), np.intp), np.ones(1)
-        for semi_axis in reach:  # an axis at a time, since in many dimensions the box is far too large to filter
-            most = (semi_axis * np.sqrt(room)).astype(np.intp)
-            counts = 2 * most + 1
-            k = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - most - 1, counts)
-            frequencies = np.column_stack([np.repeat(frequencies, counts, axis=0), k])
-            room = np.maximum(0, np.repeat(room, counts) - (k / semi_axis) ** 2)
+        """The corners of a box add functions but no resolution."""
+        frequencies = within_ellipsoid(reach)
         return cls(torus, frequencies[len(frequencies) // 2 :])
 
     def radii(self, reach: np.ndarray) -> np.ndarray:
@@ -86,7 +118,10 @@ class Basis:
         return cls(torus, unique[len(unique) // 2 :])
 
     def union(self, frequencies: np.ndarray) -> Basis:
-        return Basis(self.torus, np.unique(np.concatenate([self.frequencies, frequencies]), axis=0))
+        return Basis(self.torus, lexicographic(np.concatenate([self.frequencies, frequencies])))
+
+    def intersection(self, other: Basis) -> Basis:
+        return Basis(self.torus, self.frequencies[~is_new(self.frequencies, other.frequencies)])
 
     def with_constant(self) -> Basis:
         return self if self.constants else self.union(np.zeros((1, self.torus.dimension), np.intp))
@@ -145,21 +180,19 @@ class Basis:
         cosines = np.unique(both, axis=0, return_inverse=True)[1].ravel()[len(larger.frequencies) :]
         return np.concatenate([cosines, cosines[self.constants :] + len(larger.frequencies) - larger.constants])
 
-    def features(self, rows: Rows, operator: Operator = IDENTITY, anywhere: bool = False) -> np.ndarray:
-        """The column-major matrix of (D φ_k)(x_i), with a row per point."""
-        pieces = operator.pieces()
-        return self.combine(rows, pieces, multipliers(pieces, rows), anywhere)
-
-    def combine(self, rows: Rows, pieces: list[Piece], factors: Sequence[Any], anywhere: bool) -> np.ndarray:
-        """The features of an operator whose coefficient functions have been evaluated at the rows."""
-        if not len(rows):
-            return np.empty((0, self.size), order="F")
-        parts = (self._features(rows, piece.symbol(self.omega) * self.scale, anywhere) for piece in pieces)
-        scaled = (
-            np.multiply(part, multiplier, out=part) if piece.functions else part
-            for piece, multiplier, part in zip(pieces, factors, parts, strict=True)
-        )
-        return functools.reduce(lambda total, part: np.add(total, part, out=total), scaled)
-
-    def _features(self, rows: Rows, symbol: np.ndarray, anywhere: bool) -> np.ndarray:
+    def piece_features(self, rows: Rows, piece: Piece, anywhere: bool) -> np.ndarray:
+        symbol = piece.symbol(self.omega) * self.scale
         return self.torus.run(rows, lambda axes: core.features(rows.x, axes, self.frequencies, symbol), anywhere)
+
+    def series(self, pieces: list[Piece], coefficients: np.ndarray) -> np.ndarray:
+        """Complex coefficients, with a column for each piece of an operator and each function."""
+        own = self.to_complex(coefficients) * self.scale[:, None]
+        return np.concatenate([piece.symbol(self.omega)[:, None] * own for piece in pieces], axis=1)
+
+    def values(
+        self, rows: Rows, pieces: list[Piece], coefficients: np.ndarray, anywhere: bool, tolerance: float
+    ) -> np.ndarray:
+        series = self.series(pieces, coefficients)
+        return self.torus.run(
+            rows, lambda axes: core.evaluate(rows.x, axes, self.frequencies, series, tolerance), anywhere
+        )

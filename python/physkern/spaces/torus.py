@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from physkern.model.domains import Domain
 from physkern.support.errors import ExtrapolationWarning, warn
 from physkern.support.native import core
 from physkern.support.rows import Rows
@@ -25,8 +26,13 @@ class Torus:
         self.lower, self.upper, self.periodic = lower, upper, periodic
         self.width = upper - lower
         self.center = lower + self.width / 2
-        self.period = np.where(periodic, self.width, stretch * self.width)
+        self.stretch = np.where(periodic, 1.0, stretch)
+        self.period = self.stretch * self.width
         self._axes = np.array([self.center, self.period, lower, upper, periodic]).T.copy()
+
+    @classmethod
+    def around(cls, domain: Domain, stretch: Any = 2) -> Torus:
+        return cls(domain.lower, domain.upper, domain.periodic, stretch)
 
     @property
     def dimension(self) -> int:

@@ -39,7 +39,7 @@ def require_memory(doubles: int, what: str, advice: str) -> None:
         )
 
 
-def row_blocks(rows: int, width: int) -> Iterator[slice]:
+def row_blocks(rows: int, width: int, least: int = 192) -> Iterator[slice]:
     """Slices of rows, so that a block of this many columns stays small and yet keeps products efficient."""
-    step = max(192, _BLOCK_VALUES // max(width, 1))
+    step = max(least, _BLOCK_VALUES // max(width, 1))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,9 @@ class Rows:
     name: str = "X"
     first: int = 0  # the number that errors give to the first row
     target_shape: tuple[int, ...] = ()
+    kinds: tuple[str, ...] = ()  # of the axes, if any holds times; see `support.times`
+    numbers: np.ndarray | None = None  # each row's position among the user's, once some have been left out
+    covariates: np.ndarray | None = None  # (rows, covariates)
 
     @classmethod
     def at(cls, points: np.ndarray) -> Rows:
@@ -34,7 +38,8 @@ class Rows:
         weights = None
         if any(part.weights is not None for part in parts):
             weights = np.concatenate([part.all_weights for part in parts])
-        return replace(parts[0], x=x, y=y, weights=weights)
+        numbers = None if parts[0].numbers is None else np.concatenate([np.asarray(part.numbers) for part in parts])
+        return replace(parts[0], x=x, y=y, weights=weights, numbers=numbers)
 
     def __len__(self) -> int:
         return len(self.x[0])
@@ -43,8 +48,16 @@ class Rows:
         return replace(self.take(part), first=self.first + (part.start or 0))
 
     def take(self, at: np.ndarray | slice) -> Rows:
-        weights = None if self.weights is None else self.weights[at]
-        return replace(self, x=[column[at] for column in self.x], y=[column[at] for column in self.y], weights=weights)
+        optional = {"weights": self.weights, "numbers": self.numbers, "covariates": self.covariates}
+        taken: dict[str, Any] = {name: values[at] for name, values in optional.items() if values is not None}
+        return replace(self, x=[column[at] for column in self.x], y=[column[at] for column in self.y], **taken)
+
+    def numbered(self, at: np.ndarray) -> Rows:
+        """Some rows, which remember their positions."""
+        return replace(self.take(at), numbers=at) if self.numbers is None else self.take(at)
+
+    def renumbered(self, offset: int) -> Rows:
+        return replace(self, numbers=np.asarray(self.numbers) + offset)
 
     def counted(self) -> Rows:
         """Without the rows of zero weight."""
@@ -53,12 +66,20 @@ class Rows:
     def sample(self, count: int) -> Rows:
         """At most this many rows, in their order."""
         if len(self) <= count:
-            return self
-        return self.take(np.sort(np.random.default_rng(0).choice(len(self), count, replace=False, shuffle=False)))
+            return self.numbered(np.arange(len(self)))
+        return self.numbered(np.sort(np.random.default_rng(0).choice(len(self), count, replace=False, shuffle=False)))
 
     @property
     def points(self) -> np.ndarray:
         return np.stack(self.x, axis=1, dtype=float)
+
+    def points_from(self, origin: np.ndarray) -> np.ndarray:
+        """Column-major. Large integers are subtracted as integers, and so keep their digits."""
+        columns = [
+            column - np.int64(zero) if column.dtype == np.int64 and 2**53 <= abs(zero) < 2**63 else column - zero
+            for column, zero in zip(self.x, origin, strict=True)
+        ]
+        return np.array(columns, dtype=float).T
 
     @property
     def values(self) -> np.ndarray:
@@ -96,7 +117,8 @@ class Rows:
             tests["sample_weight is negative"] = lambda rows: np.asarray(rows.weights) < 0
         for fault, test in tests.items():
             if (row := self.find(test)) is not None:
-                raise ValueError(f"{fault} in row {self.first + row}")
+                advice = "; mask such rows, or give them a sample_weight of zero" * fault.startswith("y")
+                raise ValueError(f"{fault} in row {self.first + row}{advice}")
 
 
 def _not_finite(columns: list[np.ndarray]) -> np.ndarray:

@@ -18,20 +18,23 @@ class Ball(Domain):
     """The points within `radius` of `center`, in any dimension."""
 
     def __init__(self, center: Any, radius: float) -> None:
-        self.center, self.radius = frozen_vector(center, "center"), number(radius, "radius")
-        super().__init__(self.center - self.radius, self.center + self.radius)
+        center, self.radius = frozen_vector(center, "center"), number(radius, "radius")
+        super().__init__(center - self.radius, center + self.radius)
+        self.center = center
 
     @property
     def volume(self) -> float:
         return (math.sqrt(math.pi) * self.radius) ** self.dimension / math.gamma(self.dimension / 2 + 1)
 
-    def transform(self, modes: tuple[int, ...]) -> list[np.ndarray] | None:
-        """Γ(d/2 + 1) J_{d/2}(ρ) / (ρ/2)^{d/2} at ρ = π|k|/2, as a series that has no 0/0."""
+    def transform(self, modes: tuple[int, ...], stretch: np.ndarray) -> list[np.ndarray] | None:
+        """Γ(d/2 + 1) J_{d/2}(ρ) / (ρ/2)^{d/2} at ρ = π|k / stretch|, as a series that has no 0/0."""
         if self.dimension > 3 and math.prod(2 * m + 1 for m in modes) > _LARGEST_BOX:
             return None
-        squares = sum(np.ix_(*(np.arange(-m, m + 1) ** 2 for m in modes)), np.zeros((), int))
+        squares = sum(
+            np.ix_(*((np.arange(-m, m + 1) / s) ** 2 for m, s in zip(modes, stretch, strict=True))), np.zeros(())
+        )
         distinct, where = np.unique(squares, return_inverse=True)
-        values = scipy.special.hyp0f1(self.dimension / 2 + 1, -(np.pi**2) / 16 * distinct)
+        values = scipy.special.hyp0f1(self.dimension / 2 + 1, -(np.pi**2) / 4 * distinct)
         return [values[where].reshape(squares.shape)]
 
     def _contains(self, points: np.ndarray) -> np.ndarray:

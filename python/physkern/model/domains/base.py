@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from physkern.model.domains.rules import Rule
-from physkern.spaces.torus import Torus
 from physkern.support.arguments import integer
-from physkern.support.tables import as_finite_points
+from physkern.support.tables import as_points
 
 _MOST_NODES = 1 << 23  # of a product rule; quasi-random points take over beyond it
 _QUASI_RANDOM_NODES = 1 << 15
@@ -34,6 +33,8 @@ class Boundary(NamedTuple):
 class Domain(ABC):
     """A bounded region, as an immutable value. `lower` and `upper` are the corners of its bounding box."""
 
+    kinds: tuple[str, ...] = ()  # of its axes, if any holds dates or durations; those are in seconds
+
     def __init__(self, lower: np.ndarray, upper: np.ndarray, periodic: np.ndarray | None = None) -> None:
         if lower.shape != upper.shape or not (lower < upper).all():
             raise ValueError(f"a domain needs lower < upper on every axis, got {lower.tolist()} and {upper.tolist()}")
@@ -41,7 +42,8 @@ class Domain(ABC):
         self.periodic = np.zeros(len(lower), bool) if periodic is None else periodic
         for array in (self.lower, self.upper, self.periodic):
             array.flags.writeable = False
-        self.torus = Torus(self.lower, self.upper, self.periodic)
+        self.width = upper - lower
+        self.center = lower + self.width / 2
 
     @property
     def dimension(self) -> int:
@@ -53,7 +55,9 @@ class Domain(ABC):
 
     def contains(self, X: Any) -> np.ndarray:
         """Whether each row of X is in the domain or on its boundary."""
-        return self._contains(as_finite_points(X, self.dimension))
+        rows = as_points(X, self.dimension, times=bool(self.kinds))
+        rows.check_finite()
+        return self._contains(rows.points)
 
     def boundary(self, count: int | None = None) -> Boundary:
         """About `count` points on the boundary, with their outward normals. A periodic axis has no ends.
@@ -63,16 +67,17 @@ class Domain(ABC):
         count = (1000 if self.dimension <= 2 else 5000) if count is None else integer(count, "count")
         return self._boundary(max(1, round((count / (2 * self.dimension)) ** (1 / max(1, self.dimension - 1)))))
 
-    def transform(self, modes: tuple[int, ...]) -> list[np.ndarray] | None:
+    def transform(self, modes: tuple[int, ...], stretch: np.ndarray) -> list[np.ndarray] | None:
         """The mean of e_k over the domain for |k_j| ≤ modes[j], or None if only quadrature gives it.
 
-        The result is a product of centred boxes, each over the next few axes.
+        The waves' periods are `stretch` times the width. The result is a product of centred boxes, each over the next
+        few axes.
         """
         return None
 
-    def quadrature(self, modes: tuple[int, ...]) -> Rule:
+    def quadrature(self, modes: tuple[int, ...], stretch: np.ndarray) -> Rule:
         """Nodes inside, with positive weights that sum to 1, for the mean of waves up to these frequencies."""
-        phases = np.pi * np.array(modes) * self.torus.width / self.torus.period
+        phases = np.pi * np.array(modes) / stretch
         if self._node_count(phases) > _MOST_NODES and self.dimension > 3:
             return self._quasi_random_rule()
         nodes, weights = self._quadrature(phases)
@@ -91,7 +96,7 @@ class Domain(ABC):
 
     def _spread(self, unit: np.ndarray) -> np.ndarray:
         """Uniform points in the domain, from uniform points in the unit cube."""
-        points = self.lower + unit * self.torus.width
+        points = self.lower + unit * self.width
         return points[self._contains(points)]
 
     @abstractmethod

@@ -7,40 +7,45 @@ import numpy as np
 from physkern.model.domains.base import Boundary, Domain
 from physkern.model.domains.rules import Rule
 from physkern.support.arguments import per_axis
-from physkern.support.tables import frozen_vector
+from physkern.support.tables import corner
+from physkern.support.times import check_kinds
 
 
 class Box(Domain):
-    """The points with lower ≤ x ≤ upper. `periodic` is True for each axis whose two ends are one place."""
+    """The points with lower ≤ x ≤ upper. `periodic` is True for each axis whose two ends are one place.
+
+    A corner may have a date or a duration on an axis of times.
+    """
 
     def __init__(self, lower: Any, upper: Any, periodic: Any = None) -> None:
-        lower, upper = frozen_vector(lower, "lower"), frozen_vector(upper, "upper")
+        lower, self.kinds = corner(lower, "lower")
+        upper, upper_kinds = corner(upper, "upper")
+        if len(lower) == len(upper):
+            check_kinds(upper_kinds, self.kinds, "upper")
         flags = per_axis(False if periodic is None else periodic, len(lower), "periodic")
         if not all(isinstance(flag, bool | np.bool_) for flag in flags):
             raise ValueError(f"periodic must be True or False for each axis, got {periodic!r}")
         super().__init__(lower, upper, np.array(flags))
 
     @classmethod
-    def spanning(cls, lower: np.ndarray, upper: np.ndarray) -> Box:
+    def spanning(cls, lower: np.ndarray, upper: np.ndarray, kinds: tuple[str, ...] = ()) -> Box:
         """The bounding box of some rows. An axis on which they all agree has no scale, and gets a nominal width."""
         if not (lower <= upper).all():
             raise ValueError("sample_weight is zero for every row")
         padding = np.where(lower == upper, np.maximum(0.5, 1e-6 * abs(lower)), 0)
-        return cls(lower - padding, upper + padding)
+        box = cls(lower - padding, upper + padding)
+        box.kinds = kinds
+        return box
 
     @property
     def volume(self) -> float:
-        return float(self.torus.width.prod())
+        return float(self.width.prod())
 
-    def transform(self, modes: tuple[int, ...]) -> list[np.ndarray]:
+    def transform(self, modes: tuple[int, ...], stretch: np.ndarray) -> list[np.ndarray]:
         factors = []
-        for m, periodic in zip(modes, self.periodic, strict=True):
-            half = np.zeros(m + 1)
-            half[0] = 1
-            if not periodic:  # sin(πk/2) / (πk/2), with its zeros exact
-                half[1::2] = 2 / (np.pi * np.arange(1, m + 1, 2))
-                half[3::4] *= -1
-            factors.append(np.concatenate([half[:0:-1], half]))
+        for m, period in zip(modes, stretch, strict=True):
+            turns = np.arange(-m, m + 1) / period
+            factors.append(np.where(turns % 1 == 0, turns == 0, np.sinc(turns)))  # with its zeros exact
         return factors
 
     def _contains(self, points: np.ndarray) -> np.ndarray:

@@ -48,7 +48,7 @@ class Polygon(Domain):
     @cached_property
     def _unit_shape(self) -> Any:
         """The shape in [-1, 1]², where neither the origin nor the units can cost digits."""
-        return shapely.transform(self.shape, lambda points: (points - self.torus.center) / (self.torus.width / 2))
+        return shapely.transform(self.shape, lambda points: (points - self.center) / (self.width / 2))
 
     @cached_property
     def _edges(self) -> tuple[np.ndarray, np.ndarray]:
@@ -61,19 +61,19 @@ class Polygon(Domain):
 
     @property
     def volume(self) -> float:
-        return float(self._unit_shape.area * self.torus.width.prod() / 4)
+        return float(self._unit_shape.area * self.width.prod() / 4)
 
-    def transform(self, modes: tuple[int, ...]) -> list[np.ndarray]:
+    def transform(self, modes: tuple[int, ...], stretch: np.ndarray) -> list[np.ndarray]:
         """By the divergence theorem, ∫ exp(iω·x) dx = ∮ (ω·n) exp(iω·x) ds / (i|ω|²).
 
         The integrals along the edges are taken to rounding error as Fourier sums, so vertices cost next to nothing.
         """
-        phases = np.pi / 2 * np.array(modes)
+        phases = np.pi * np.array(modes) / stretch
         (points, weights), steps = self._along_edges(Rule.order(abs(self._edges[1]) @ phases / 2))
-        axes = np.array([[0.0, 4, -1, 1, 0]] * 2)
+        axes = np.array([[0.0, 2 * period, -1, 1, 0] for period in stretch])
         flux = [steps[:, 1], -steps[:, 0]]
         sums = core.fourier_sums(list(points.clip(-1, 1).T), axes, weights, flux, [0, 0], [0, 0], modes, 1e-14)[1]
-        u, v = np.ix_(*(np.pi / 2 * np.arange(-m, m + 1) for m in modes))
+        u, v = np.ix_(*(np.pi / period * np.arange(-m, m + 1) for m, period in zip(modes, stretch, strict=True)))
         squares = u**2 + v**2
         squares[modes] = 1
         mean = (u * sums[0] + v * sums[1]) / (1j * squares * self._unit_shape.area)
@@ -108,15 +108,15 @@ class Polygon(Domain):
             square, weights = Rule.product([Rule.across(0, 1, int(order)) for order in pair])
             along, across = square.T
             barycentric = np.column_stack([1 - along, along * (1 - across), along * across])
-            nodes = self.torus.center + self.torus.width / 2 * (barycentric @ corners[chosen]).reshape(-1, 2)
+            nodes = self.center + self.width / 2 * (barycentric @ corners[chosen]).reshape(-1, 2)
             rules.append(Rule(nodes, np.outer(areas[chosen], along * weights).ravel()))
         return Rule.join(rules)
 
     def _boundary(self, resolution: int) -> Boundary:
         lengths = np.linalg.norm(self._edges[1], axis=1)
         (points, _), steps = self._along_edges(np.ceil(4 * resolution * lengths / lengths.sum()).astype(int))
-        normals = (steps * self.torus.width)[:, ::-1] * [1, -1]
-        points = np.clip(self.torus.center + self.torus.width / 2 * points, self.lower, self.upper)
+        normals = (steps * self.width)[:, ::-1] * [1, -1]
+        points = np.clip(self.center + self.width / 2 * points, self.lower, self.upper)
         return Boundary(points, normals / np.linalg.norm(normals, axis=1, keepdims=True))
 
     def _key(self) -> tuple[Any, ...]:

@@ -14,6 +14,8 @@ class Product(Domain):
     def __init__(self, first: Domain, second: Domain) -> None:
         self.first, self.second = as_domain(first), as_domain(second)
         self._split = first.dimension
+        if first.kinds or second.kinds:
+            self.kinds = sum((part.kinds or ("",) * part.dimension for part in (first, second)), ())
         super().__init__(
             np.concatenate([first.lower, second.lower]),
             np.concatenate([first.upper, second.upper]),
@@ -24,8 +26,9 @@ class Product(Domain):
     def volume(self) -> float:
         return self.first.volume * self.second.volume
 
-    def transform(self, modes: tuple[int, ...]) -> list[np.ndarray] | None:
-        first, second = self.first.transform(modes[: self._split]), self.second.transform(modes[self._split :])
+    def transform(self, modes: tuple[int, ...], stretch: np.ndarray) -> list[np.ndarray] | None:
+        first = self.first.transform(modes[: self._split], stretch[: self._split])
+        second = self.second.transform(modes[self._split :], stretch[self._split :])
         return None if first is None or second is None else first + second
 
     def _contains(self, points: np.ndarray) -> np.ndarray:

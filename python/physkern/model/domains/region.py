@@ -34,7 +34,7 @@ class Region(Domain):
 
     @property
     def volume(self) -> float:
-        return float((self._ends - self._starts)[:, -1].sum() * np.prod(self.torus.width[:-1] / self._probes))
+        return float((self._ends - self._starts)[:, -1].sum() * np.prod(self.width[:-1] / self._probes))
 
     def _contains(self, points: np.ndarray) -> np.ndarray:
         result = np.asarray(((self.lower <= points) & (points <= self.upper)).all(axis=1))
@@ -52,7 +52,7 @@ class Region(Domain):
         """Where a lattice of lines along an axis enters the region, and where it leaves."""
         others = [j for j in range(self.dimension) if j != axis]
         lattice = Rule.product([Rule.across(self.lower[j], self.upper[j], lines, True) for j in others]).nodes
-        marks = self.lower[axis] + self.torus.width[axis] * (np.arange(-1, self._probes + 1) + 0.5) / self._probes
+        marks = self.lower[axis] + self.width[axis] * (np.arange(-1, self._probes + 1) + 0.5) / self._probes
         probes = np.repeat(np.insert(lattice, axis, 0, 1)[:, None], len(marks), axis=1)
         probes[:, :, axis] = marks  # the first and the last lie outside the box
         inside = self._contains(probes.reshape(-1, self.dimension)).reshape(probes.shape[:2])
@@ -81,7 +81,7 @@ class Region(Domain):
                 # The boundary is a graph over the other axes. Each point is left to the axis that meets it squarely.
                 slopes = np.column_stack([self._slope(points, axis, sign, j) for j in range(self.dimension)])
                 squarely = (abs(slopes) <= 1 + 1e-6).all(axis=1)
-                normals = -sign * slopes[squarely] / self.torus.width
+                normals = -sign * slopes[squarely] / self.width
                 parts.append(Boundary(points[squarely], normals / np.linalg.norm(normals, axis=1, keepdims=True)))
         return Boundary.join(parts, self.dimension)
 
@@ -89,7 +89,7 @@ class Region(Domain):
         """How far the boundary moves on `axis` per step `along` another, both in widths of the box."""
         if along == axis:
             return np.full(len(points), -1.0)
-        steps = 1e-5 * np.diag(self.torus.width)
+        steps = 1e-5 * np.diag(self.width)
         reach = 2 * sign * steps[axis]
         ahead, behind = (
             self._bisect(near - reach, near + reach) for near in (points + steps[along], points - steps[along])

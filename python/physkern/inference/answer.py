@@ -1,0 +1,214 @@
+"""From a request and a source of rows to a posterior, and to what else a user may ask of the fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from physkern.inference import constants
+from physkern.inference.diagnostics import diagnose
+from physkern.inference.doubts import Doubts
+from physkern.inference.exact import ExactPoint
+from physkern.inference.given import given_values, with_noisy_conditions
+from physkern.inference.hypothesis import Hypothesis
+from physkern.inference.model import PHYSICS, Model, Task, readings_name
+from physkern.inference.noise import Whitener
+from physkern.inference.objective import Candidate
+from physkern.inference.parameters import unknown_values
+from physkern.inference.posterior import Group, Posterior
+from physkern.inference.problem import Settings
+from physkern.inference.request import ChosenPrior, Request
+from physkern.inference.review import Outcome, reviewed
+from physkern.inference.search import Search, optimised, plain_spectrum
+from physkern.inference.source import Source
+from physkern.inference.spectra import Matern, Sobolev
+from physkern.inference.starts import plain_start, stated_beliefs
+from physkern.inference.systems import ChosenSystem, FactoredSystem, StatedSystem, System
+from physkern.solvers.dense import product
+from physkern.spaces.basis import Basis
+from physkern.support.cache import cached_property
+
+
+class _Found(NamedTuple):
+    """For one group of targets."""
+
+    targets: np.ndarray
+    best: Candidate
+    doubts: Doubts
+    outliers: np.ndarray
+
+
+class Answer:
+    def __init__(self, request: Request, source: Source) -> None:
+        self.request = request
+        self.source = source
+        self.prior: ChosenPrior | None = None
+        self.unknowns = request.settings.unknowns
+        self.unknowns_std: dict[str, float] = {}
+        self.outliers = np.empty(0, np.intp)
+        self.offsets: dict[object, np.ndarray] = {}
+        self.noise_ratios = np.ones((len(source.instruments) or 1, request.targets))  # to the posterior's variance
+        self._fitted: list[tuple[Task, Hypothesis]] = []
+        if request.is_fixed and source.is_plain and request.basis is not None:
+            system = StatedSystem(
+                request.problem, request.settings, request.basis, source.sums(request.basis), request.solver
+            )
+            groups = [Group(np.arange(request.targets), system, Doubts())]
+            vars(self)["sobolev"] = request.settings, request.basis
+        else:
+            groups = list(
+                map(self._group, self._under_a_chosen_prior() if request.is_rich else [self._under_a_sobolev_norm()])
+            )
+        self.posterior = Posterior(groups, request.problem.axes, request.target_shape)
+
+    def _group(self, found: _Found) -> Group:
+        """Also keeps what the user may ask of it."""
+        targets, best, doubts, outliers = found
+        request, point, task = self.request, best.point, best.model.task
+        self.unknowns = unknown_values(request.problem.unknowns, point.values)
+        self.unknowns_std = doubts.unknowns_std
+        self.outliers = np.union1d(self.outliers, outliers)
+        self.source = task.source.without_rows() if len(targets) == request.targets else self.source.without_rows()
+        self._fitted.append((task.without_rows(), best.hypothesis))
+        for index, instrument in enumerate(task.source.instruments[: len(self.noise_ratios)]):
+            self.noise_ratios[index, targets] = instrument.gain**2 * math.exp(-point.values[readings_name(index)])
+            self._keep_offsets(best, index, targets)
+        system: System
+        if not request.is_rich and not best.model.needs_rows:
+            settings, basis = self.sobolev
+            system = StatedSystem(request.problem, settings, basis, task.source.sums(basis), request.solver)
+        elif isinstance(point, ExactPoint) and (request.solver != "cg" or best.model.needs_rows):
+            system = FactoredSystem(point)
+        else:
+            system = ChosenSystem(best.model, best.hypothesis, request.solver)
+        return Group(targets, system, doubts)
+
+    def _keep_offsets(self, best: Candidate, index: int, targets: np.ndarray) -> None:
+        point, instrument = best.point, best.model.task.source.instruments[index]
+        if (series := instrument.series) is None or series.labels is None:
+            return
+        design = best.model.raw_design(instrument, point.values)
+        residuals = (
+            instrument.gain * math.sqrt(best.model.count) * (design.values - product(design.features, point.theta))
+        )
+        errors = [error for error in best.hypothesis.errors if error.instrument == index]
+        offsets = Whitener(instrument, errors, point.values).offsets(residuals)
+        for start in series.starts:
+            label = series.labels[series.sensors[start]]
+            self.offsets.setdefault(label, np.zeros(self.request.targets))[targets] = offsets[start]
+
+    def _task(self, targets: np.ndarray | None = None) -> Task:
+        request, problem, source = self.request, self.request.problem, self.source
+        if targets is not None and len(targets) < request.targets:
+            problem, source = problem.of_targets(targets, request.targets), source.of_targets(targets)
+        return Task(problem, source, request.given(), request.solver != "cholesky")
+
+    def _outcome(self, task: Task, searcher: Callable[[Task], Search]) -> Outcome:
+        if self.request.is_robust:
+            return reviewed(task, searcher)
+        search = searcher(task)
+        return Outcome(search, search.run())
+
+    def _under_a_sobolev_norm(self) -> _Found:
+        search, best, outliers, _ = self._best_sobolev_norm(self._outcome)
+        diagnose(best, search.lost)
+        vars(self)["sobolev"] = self.request.resolved(best.hypothesis), self.request.basis or best.hypothesis.basis
+        return _Found(np.arange(self.request.targets), best, search.doubts(best), outliers)
+
+    def _best_sobolev_norm(self, outcome: Callable[[Task, Callable[[Task], Search]], Outcome]) -> Outcome:
+        """Its order is a whole number, which rises for as long as that pays."""
+        request, least = self.request, self.request.problem.least_smoothness
+        given = request.settings.smoothness
+        found: Outcome | None = None
+        for order in [given] if given else range(least, least + constants.SOBOLEV_ORDERS):
+            norm = Sobolev(request.problem.domain.dimension, order)
+            if found is None:
+                found = outcome(self._task(), lambda task: Search(task, norm, request.basis))  # noqa: B023
+                continue
+            search = Search(found.best.model.task, norm, request.basis)
+            if search.gain(found.best, best := search.run()) <= 0:
+                break
+            found = Outcome(search, best, found.outliers)
+        assert found is not None
+        return found
+
+    @cached_property
+    def sobolev(self) -> tuple[Settings, Basis]:
+        """The settings of the risk and its basis; under a chosen prior, the most probable that a single norm has."""
+        hypothesis = self._best_sobolev_norm(
+            lambda task, searcher: Outcome(search := searcher(task), search.run(), self.outliers)
+        ).best.hypothesis
+        return self.request.resolved(hypothesis), self.request.basis or hypothesis.basis
+
+    def _under_a_chosen_prior(self) -> list[_Found]:
+        request = self.request
+        if request.prior is not None:
+            found = [self._searched(targets, chosen) for targets, chosen in request.prior.groups]
+        else:
+            found = [self._searched(targets, None) for targets in self._alike_targets()]
+            if len(found) > 1 and request.problem.unknowns:
+                found = self._with_common_unknowns(found)
+        self.prior = ChosenPrior(tuple((each.targets, each.best.hypothesis) for each in found))
+        return found
+
+    def _searched(self, targets: np.ndarray, chosen: Hypothesis | None) -> _Found:
+        task = self._task(targets)
+        given = given_values(task, stated_beliefs(task), len(targets), plain_spectrum)
+        task = with_noisy_conditions(task, given, len(targets))
+        field = Matern("field", task.problem.domain.dimension)
+        search, best, outliers, surprises = self._outcome(
+            task, lambda own: Search(own, field, self.request.basis, given, chosen)
+        )
+        if chosen is None:
+            diagnose(best, search.lost)
+        return _Found(targets, best, search.doubts(best).with_surprises(best.point, surprises), outliers)
+
+    def _alike_targets(self) -> list[np.ndarray]:
+        """A few targets each get a prior of their own. Many share them, by how much of each a first fit explains."""
+        count = self.request.targets
+        if count <= constants.MOST_SEPARATE_TARGETS:
+            return list(np.arange(count)[:, None])
+        task = self._task()
+        plain = Search(task, Matern("field", task.problem.domain.dimension), self.request.basis).plain().point
+        levels = np.log(plain.noise / (plain.model.variance + plain.noise))
+        step = max(1.0, np.ptp(levels) / (constants.MOST_SEPARATE_TARGETS - 1))
+        bins = np.rint((levels - np.median(levels)) / step)
+        return [np.flatnonzero(bins == each) for each in np.unique(bins)]
+
+    @staticmethod
+    def _with_common_unknowns(found: list[_Found]) -> list[_Found]:
+        """Each group's estimates are weighed by their precision, and then stand for all."""
+        estimates = [Doubts.of_unknowns(each.best) for each in found]
+        precision = np.sum([own for _, own in estimates], axis=0)
+        pulls = np.sum([own @ list(values.values()) for values, own in estimates], axis=0)
+        common = dict(zip(estimates[0][0], np.linalg.solve(precision, pulls).tolist(), strict=True))
+        pooled = []
+        for each, (_, own) in zip(found, estimates, strict=True):
+            task = each.best.model.task
+            held = optimised(replace(task, given={**task.given, **common}), each.best.hypothesis.with_values(common))
+            best = optimised(task, held.hypothesis, steps=0)
+            pooled.append(each._replace(best=best, doubts=Doubts.of(best, precision - own)))
+        return pooled
+
+    def physics_gain(self) -> float:
+        """The log evidence of the fit, less that of the best with no equation. A large basis is cut down first."""
+        gain = 0.0
+        for task, hypothesis in self._fitted or [self._as_stated()]:
+            basis = hypothesis.basis
+            if not Model(task, hypothesis).is_exact:
+                basis = Basis(basis.torus, basis.frequencies[basis.lowest(constants.MOST_EXACT)])
+            with_physics = ExactPoint(Model(task, replace(hypothesis, basis=basis), exact=True), hypothesis.values)
+            plain = replace(task, given={**task.given, PHYSICS: -math.inf}, may_iterate=False)
+            without = Search(plain, Matern("field", basis.torus.dimension), self.request.basis and basis).run().point
+            gain += (without.comparable_evidence - with_physics.comparable_evidence) / 2
+        return gain
+
+    def _as_stated(self) -> tuple[Task, Hypothesis]:
+        settings, basis = self.sobolev
+        task = self._task()
+        start = plain_start(task, basis, Sobolev(basis.torus.dimension, settings.smoothness))
+        return task, replace(start, beliefs=stated_beliefs(task))

@@ -1,0 +1,117 @@
+"""Every number that steers the automatic settings, with its reason.
+
+Costs and gains are in units of −2 log probability. Lengths are in widths of the bounding box, frequencies in turns per
+width, and variances in units of the noise variance over the count of rows, at which the rows decide half of a wave.
+"""
+
+import math
+
+# Priors. Each pair is the centre and the spread of a normal law for the logarithm.
+
+LENGTH = (math.log(0.4), 1.5)  # a field varies across its domain, but features a twentieth as wide are no surprise
+ORDER = (math.log(3.0), 1.0)  # Matérn's ν: from terrain, near 0.5, to the analytic solutions of an equation
+ORDER_RANGE = (0.3, 40.0)  # below it a field is all but noise, and above it the spectrum is Gaussian anyway
+SLANT_SPREAD = 0.5  # of a shear, not of its logarithm; 1 is about 45 degrees, which a few sensors could fake
+SOBOLEV_ORDER_COST = 3.0  # too smooth a prior errs far worse between and beyond the rows than too rough a one
+SOBOLEV_ORDERS = 4  # that are tried, from the least allowed
+
+# A belief's strength is the log of how far it narrows what the spectrum alone allows.
+LIKELY_STRENGTH = math.log(2e3)
+TRUST = 1.0  # the cost of each unit of strength below that: the user stated the equation for a reason
+DOUBT = 0.5  # the cost of each unit above it, which leaves room for an error that the rows are just unable to see
+
+FIRST_SIGNAL = 100.0  # the first guess of the readings' variance over that of their noise
+STRONG_START = math.log(1e8)  # where the rows cannot test a belief, it stays about this strong
+# The cost of each unit by which the log variance on a face exceeds that of the readings, and where it levels off, since
+# an equation can make a field grow by any factor beyond the rows.
+EXCESS = (2.0, 6.0)
+
+# A further component, or the averaged residual, must repay the search for it. A line also pays for its frequency.
+COMPONENT_COST = 8.0
+LINE_ORDER = 8.0  # nearly Gaussian
+LONGEST_LINE = 0.55  # a narrower line would fall between the frequencies of the torus
+
+# A source or a condition shows what detail the field has, where the rows may show none. A spectrum is fitted to it.
+GIVEN_ACCURACY = 0.02  # of the spread of its values
+GIVEN_TRUST = math.log(1e5)  # of strength; whoever gives that detail expects the equation to carry it beyond the rows
+GIVEN_POINTS = 3000  # at which a source is read
+GIVEN_FUNCTIONS = 1400  # that follow them; it leaves room for the rows' own, within the exact evidence
+FEWEST_GIVEN = 12  # points; fewer show no spectrum
+ANCHORED_SIZE = 1.0  # how far the rows may then move its log variance
+ANCHORED_SHAPE = 0.2  # and its other parameters
+
+# Errors of the readings. Pairs and spreads are those of normal priors on logarithms.
+SHARED_VARIANCE = (-0.5, 1.3)  # of an offset or a drift, over that of the independent noise
+STATION_VARIANCE = (0.0, 5.0)  # the same for repeats at a station, whose scatter says little of what they share
+MEMORY = (math.log(4.0), 1.0)  # of a drift, in steps; a much longer one is an offset, and a much shorter one is noise
+SHARED_COST = -2.0  # real sensors have such errors, so they stay unless the rows refute them
+DRIFT_MARGIN = 20.0  # by which a first guess of a drift may be the less probable, and still be followed
+NOISE_RATIO_SPREAD = 4.0  # between instruments, about the same share of each one's variance
+COVARIATE_VARIANCE = 1e9  # all but flat
+OUTLIER_DECADES = 3.0  # an outlier's size is spread evenly over the logarithm, and over about this many decades
+FIELD_TAILS = 4.0  # real fields have sharp events, so the variance of a prediction counts this much more against a row
+ROUGH_LENIENCY = 1.5  # of the threshold, beside a rough fit, whose residuals still hold some of the field
+LOUD = 2.5  # standard deviations, at which a neighbour bears a suspect out
+CHANCE = 0.05  # that independent errors put any loud rows as close together as those that pass for a real feature
+GROSS = 6.0  # spreads of the neighbours, at which a row is held back before any fit
+SCREENED_ROWS = 1500  # of a sample, to which a first reference is fitted
+MOST_REVIEWS = 4  # nearly all verdicts stand after two; more only pass borderline rows back and forth
+UNCHANGED_NOISE = 2.0  # a factor of its variance, within which a fit with outliers is a good start for one without
+
+# Double precision. Σ A_kk v_k times ε bounds the rounding error in a determinant.
+STRONGEST = math.log(1e12)
+UNSOLVABLE = math.log(1e13)  # beyond it the evidence is rounding error, and the optimiser steps back
+LARGEST_EXCESS = math.log(1e3)  # with no physics, more only lets a basis mimic the waves that it lacks
+SUMS_TOLERANCE = 1e-11  # of sums whose weights are not yet known; their errors are at frequencies of little variance
+STEP = 1e-4  # of central differences in a parameter
+
+# The optimiser.
+TOLERANCE = 0.2  # a gain this small moves the fit by a fraction of its error bars
+TOLERANCE_PER_FUNCTION = 1e-3  # and so does this much for each function, whose steps cost the most
+APPROXIMATE_TOLERANCE = 0.03  # the same where the evidence itself is no more accurate
+LONGEST_STEP = 3.0  # in a logarithm; the objective is far from quadratic over more
+MOST_STEPS = 60  # five times what is usual
+
+# Resolution.
+LEAST_VARIANCE = 0.03  # of a wave that is kept; the rows would decide next to nothing of it
+GROWTH = 2.0  # of the count of functions in one round, which costs eight times the last
+LEAST_GAIN = 0.3  # that new functions must promise to be tried; a fit that takes them for noise promises too little
+FACES_LEAVE = 0.3  # of the first functions, where exact solutions carry the field
+WORTHWHILE = 3.0  # the least gain for which to grow again
+WORTHWHILE_PER_DIMENSION = 0.1  # more, for each degree of freedom: less would move the fit by little of its error
+IDLE_DIMENSION = 0.3  # degrees of freedom, under which a component does nothing for the rows
+IDLE_SHARE = 1e-3  # of the readings' variance; an idle face with more stays, since it counts in the error bars
+ROUGH_FUNCTIONS = 700  # of the fit without physics, from which the others start
+CLEAR_SCORE = 4.0  # standard deviations of a score test, at which a second scale is tried
+FIRST_REACH = {1: 20.5, 2: 8.5, 3: 4.3}  # modes on a torus of twice the width, which match smooth fields to 1e-5
+FIRST_FUNCTIONS = 250  # the same in more dimensions
+FIRST_FACE_FUNCTIONS = 30  # for each axis along a face
+WIDEST_STRETCH = 4.0  # on a narrower torus, a smooth field would be drawn to the few waves that fit it
+NARROW_STRETCH = 1.5  # the narrowest torus on which points within reach of both ends stay apart
+SPARE_TURNS = 0.5  # beyond those that the rows decide, which the first frequencies must still hold on a wider torus
+NARROW_FROM = 12.0  # turns across the box; a field with as many has room to return within half a width
+
+# Error bars.
+WIDEST_DOUBT = 2.0  # of a parameter; a first-order change of the fit means nothing further out
+PROFILE_ERRORS = 4.0  # at which an unknown's profile is read; nearer in, it can be a narrow well in a broad valley
+PROFILE_WIDENINGS = 4  # each of which may double that distance
+FEWEST_SPARE_ROWS = 2.0  # below it, Student's law has no variance
+TAIL_DEPTH = 1e-3  # of the least variance, down to which waves that are left out count
+
+# Budgets. They bound time and memory, and unlike a clock they give the same fit on every machine.
+MOST_EXACT = 2500  # functions, up to which the evidence is exact
+MOST_BY_ROWS = 20_000  # the same where the rows are fewer, and their factor costs no more
+MOST_FUNCTIONS = 250_000
+LARGEST_GRID = {1: 1 << 23, 2: 1 << 23, 3: 1 << 24}  # of Fourier sums and FFTs
+LARGEST_GRID_BEYOND = 500_000  # in more dimensions, where a ball fills little of its box
+MOST_HELD_ROWS = 10_000  # up to which rows are used one by one, as waves from the faces need
+MOST_WORK = 1e11  # multiplications, after which a further component must explain half of the residuals
+MOST_WHITENING = 5e8  # multiplications; where a change of shared errors costs more, they are held while a basis grows
+MOST_ROUNDS = 40
+MOST_SEPARATE_TARGETS = 8
+SCAN = 12  # points per unknown
+FIRST_PASS = {1: 512, 2: 40, 3: 10}  # modes that cost little more than reading the rows, and seldom need a second pass
+SPARE_MODES = 1.3  # the factor by which a later pass exceeds its need, for the same reason
+STREAM_MODES = {1: 2048, 2: 64, 3: 14}
+STREAM_FUNCTIONS = 2000  # in more dimensions
+SURVEY_FUNCTIONS = 1 << 15

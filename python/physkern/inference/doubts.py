@@ -1,0 +1,141 @@
+"""What the error bars owe to the search: the uncertainty of its parameters, and the waves that it left out."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import scipy.special
+
+from physkern.inference import constants
+from physkern.inference.evidence import Point
+from physkern.inference.exact import ExactPoint
+from physkern.inference.model import Model
+from physkern.inference.objective import Candidate, evaluate
+from physkern.inference.optimiser import minimise
+from physkern.inference.resolution import ranked, under_physics
+from physkern.results.field import Field
+from physkern.spaces.basis import Basis, is_new
+from physkern.spaces.space import Space
+
+
+@dataclass(frozen=True)
+class Doubts:
+    inflation: float = 1.0  # of the variance, for the uncertainty of the noise level
+    deviations: Field | None = None  # independent changes of the fit, as (function, change, target)
+    tail: tuple[Basis, np.ndarray] | None = None  # waves beyond the basis, and the variance of each function
+    unknowns_std: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, best: Candidate, outside: np.ndarray | float = 0.0) -> Doubts:
+        """`outside` is the precision that other rows give to the unknowns."""
+        point, model = best.point, best.model
+        # Student's law for the rows that are left over, as the normal law with the same 95% interval.
+        spare = max(model.count - 1 - point.dimension, constants.FEWEST_SPARE_ROWS)
+        inflation = float(scipy.special.stdtrit(spare, 0.975) / scipy.special.ndtri(0.975)) ** 2
+        inflation = 1.0 if model.known_noise else inflation
+        if not isinstance(point, ExactPoint) or not model.parameters:
+            return cls(inflation, None, _tail(point))
+        root = _covariance_root(best, _profile_correction(best) + outside) * math.sqrt(inflation)
+        return cls(inflation, _deviations(point, root), _tail(point), _standard_errors(point, root))
+
+    def with_surprises(self, point: Point, rows: np.ndarray) -> Doubts:
+        """Near rows that the prior could not foresee, the field is as uncertain as a jackknife of those rows shows."""
+        if self.deviations is None or not isinstance(point, ExactPoint) or not len(rows):
+            return self
+        known = self.deviations.coefficients
+        added = np.zeros((len(known), len(rows), known.shape[2]))
+        added[: len(point.theta)] = point.influences(rows)
+        return replace(self, deviations=Field(self.deviations.space, np.concatenate([known, added], axis=1)))
+
+    @staticmethod
+    def of_unknowns(best: Candidate) -> tuple[dict[str, float], np.ndarray]:
+        """Their parameters' values, and the precision matrix of those."""
+        names = best.model.free_unknowns
+        root = _covariance_root(best, _profile_correction(best))[: len(names), : len(names)]
+        return {name: best.point.values[name] for name in names}, np.linalg.inv(root @ root.T)
+
+
+def _covariance_root(best: Candidate, outside: np.ndarray) -> np.ndarray:
+    """Laplace's approximation. It is lower triangular, and unknowns come first, so that few columns move them."""
+    model = best.model
+    # Where the rows say nothing, a parameter keeps the spread of its range.
+    spreads = np.minimum((model.highs - model.lows) / math.sqrt(12), constants.WIDEST_DOUBT)
+    precision = best.slopes.information / 2
+    precision[: len(outside), : len(outside)] += outside
+    curvatures, directions = np.linalg.eigh(precision * np.outer(spreads, spreads))
+    root = spreads[:, None] * directions / np.sqrt(1 + np.maximum(curvatures, 0))
+    return np.asarray(np.linalg.qr(root.T, "r")).T
+
+
+def _profile_correction(best: Candidate) -> np.ndarray:
+    """What to add to the precision of the unknowns, so that each one's spread is that of its profile.
+
+    The other parameters can make up for a wrong value far better than the curvature foresees.
+    """
+    count = len(best.model.free_unknowns)
+    root = _covariance_root(best, np.zeros((count, count)))
+    covariance = root[:count] @ root.T
+    factors = np.ones(count)
+    for index, row in enumerate(covariance):
+        step = constants.PROFILE_ERRORS * row / math.sqrt(row[index])
+        factors[index] = max(_steps_to_rise(best, index, side * step) for side in (-1, 1))
+    own = covariance[:, :count]
+    return np.linalg.inv(own * np.outer(factors, factors)) - np.linalg.inv(own)
+
+
+def _steps_to_rise(best: Candidate, index: int, step: np.ndarray) -> float:
+    """At least 1. The objective is −2 log p, so it rises by k² at k standard errors."""
+    model, name, wanted = best.model, best.model.parameters[index].name, constants.PROFILE_ERRORS**2
+    held, steps = Model(model.task, model.hypothesis, [name]), 1.0
+    values = dict(zip(model.index, np.clip(best.x + step, model.lows, model.highs).tolist(), strict=True))
+    for _ in range(constants.PROFILE_WIDENINGS):
+        values[name] = best.x[index] + steps * step[index]
+        start = evaluate(held, {**best.point.values, **values})
+        if start is None or not model.lows[index] <= values[name] <= model.highs[index]:
+            break
+        latest = minimise(start, tolerance=wanted / 10)
+        if (rise := latest.value - best.value) > 0.7 * wanted:
+            break
+        steps *= min(2, math.sqrt(wanted / max(rise, 1)))
+        values = dict(latest.point.values)
+    return steps
+
+
+def _deviations(point: ExactPoint, root: np.ndarray) -> Field:
+    """The change of the fit along each column of the root, to first order."""
+    model, space = point.model, point.model.space(point.values)
+    blocks, parts = list(space.blocks), [np.einsum("ikt,ij->kjt", point.movements(), root)]
+    # An unknown also changes the waves from the faces themselves.
+    waves = point.theta[model.basis.size : point.hypothesis.size, None]
+    for index, name in point.free_among(list(model.space.shapes)):
+        for sign, moved in zip((1, -1), model.space.either_side(point.values, name), strict=True):
+            blocks += moved.blocks[1 : 1 + len(point.hypothesis.faces)]
+            parts.append(sign / (2 * constants.STEP) * waves * root[index, :, None])
+    return Field(Space(space.basis, *blocks[1:]), np.concatenate(parts))
+
+
+def _standard_errors(point: Point, root: np.ndarray) -> dict[str, float]:
+    model, errors = point.model, {}
+    for (name, low, high), value in zip(model.problem.unknowns, model.unknowns(point.values).values(), strict=True):
+        for index, _ in point.free_among([f"unknown {name}"]):
+            errors[name] = float(np.linalg.norm(root[index])) * (value if low > 0 else (high - low) / 4)
+    return errors
+
+
+def _tail(point: Point) -> tuple[Basis, np.ndarray] | None:
+    """What the spectrum gives to the next waves, less what the physics forbids. The rows took them for noise."""
+    model, hypothesis = point.model, point.hypothesis
+    torus, known = model.basis.torus, model.basis.frequencies
+    least = constants.LEAST_VARIANCE * constants.TAIL_DEPTH
+    most = len(known) + min(3 * len(known), constants.MOST_EXACT)
+    waves = ranked(hypothesis.components, point.values, torus.stretch, least, most)
+    waves = waves[is_new(waves.frequencies, known) & waves.frequencies.any(axis=1)][: most - len(known)]
+    if not len(waves.frequencies):
+        return None
+    waves = under_physics(model.task, hypothesis, torus, waves)
+    waves = waves[np.lexsort(waves.frequencies.T[::-1])]
+    tail = Basis(torus, waves.frequencies)
+    variances = tail.per_function(waves.variances)
+    return tail, variances * min(1, model.count / variances.sum())

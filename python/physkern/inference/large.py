@@ -1,0 +1,103 @@
+"""The evidence in a basis too large to factor many times: the misfit exactly, and the determinants as if stationary."""
+
+from __future__ import annotations
+
+import math
+from typing import cast
+
+import numpy as np
+
+from physkern.assembly.forms import Diagonal, Form
+from physkern.assembly.integrals import mean_square
+from physkern.inference.evidence import Point, Slopes
+from physkern.inference.model import PHYSICS, Model
+from physkern.inference.parameters import Values
+from physkern.inference.problem import prior_mean
+from physkern.inference.stationary import Density
+from physkern.inference.terms import FormQuadratic, Quadratic
+from physkern.solvers.cg import ConjugateGradients
+from physkern.support.cache import cached_property
+from physkern.support.errors import ConvergenceError
+
+_LARGEST_COARSE = 3600
+_PATIENCE = 150  # iterations
+
+
+def prior_form(model: Model, values: Values) -> Form:
+    """For a model whose space is its Fourier basis."""
+    precisions = model.precisions(model.variances(values))
+    prior = Form(model.basis, [Diagonal(precisions)], precisions[:, None] * model.centre)
+    for term in model.beliefs:
+        prior += math.exp(values[term.weight]) * cast(FormQuadratic, term.quadratic(values)).form
+    return prior
+
+
+def local_precisions(model: Model, values: Values) -> np.ndarray:
+    """What each wave would pay if the physics held all over the torus."""
+    local = 1 / model.variances(values)
+    for term in model.beliefs:
+        if term.weight == PHYSICS:
+            local += math.exp(values[PHYSICS]) * _squeeze(model) * term.quadratic(values).diagonal
+    return local
+
+
+def _squeeze(model: Model) -> float:
+    """The torus's volume over that on which the physics is held."""
+    return 1.0 if model.hypothesis.is_stationary else model.basis.torus.volume / model.problem.domain.volume
+
+
+class LargePoint(Point):
+    def __init__(self, model: Model, values: Values) -> None:
+        super().__init__(model, values)
+        sums, latest = model.sums, model.latest
+        data = sums.form(model.basis)
+        prior = prior_form(model, values)
+        risk = data + prior
+        # An error e in the field changes the evidence by about n e² / σ².
+        tolerance = np.sqrt((latest.noise if latest else sums.variance / 100 + sums.noise_floor) / sums.count)
+        tolerance = np.maximum(tolerance, 1e-6 * np.sqrt(sums.variance))
+        solver = ConjugateGradients(risk, mean_square(model.basis, model.problem.domain), _LARGEST_COARSE)
+        self.theta, error, _ = solver.solve(risk.rhs, tolerance, latest.theta if latest else None, _PATIENCE)
+        if not (error <= 10 * tolerance).all():
+            raise ConvergenceError("conjugate gradients do not converge with these weights; lower lambda_pde or modes")
+        self.mean = prior_mean(prior, model.has_free_constant)
+        fitted = self.readings[0][2].times(self.theta)
+        # The residual of an inexact solve enters the misfit to first order, unless it is taken out.
+        residual = risk.rhs - fitted - self.precisions[:, None] * self.theta
+        residual -= sum(weight * quadratic.times(self.theta) for _, weight, quadratic in self.beliefs)
+        correction = ((self.theta - self.mean) * residual).sum(axis=0)
+        self.noise = np.maximum(
+            sums.noise_variance(data.rhs, fitted, self.theta, self.mean) - correction, sums.noise_floor
+        )
+
+        self._density = latest._density if latest else Density(model.problem.domain, model.basis, sums)
+        self._local = local_precisions(model, values)
+        self._squeeze = _squeeze(model)
+        self._decided = self._density.average(lambda rho: rho / (rho + self._local))
+        determinants = self._density.average(lambda rho: np.log1p(rho / self._local).sum())
+        self.evidence = self.count * float(np.log(self.noise).sum()) + len(self.noise) * float(determinants)
+        model.latest = self
+
+    @cached_property
+    def slopes(self) -> Slopes:
+        """The Hessian is Fisher's information."""
+        changes = -self.variance_slopes / self.variances
+        for index, _, weight, slope in self.belief_slopes:
+            changes[index] += weight * self._squeeze * slope.diagonal
+        relative = changes / self._local
+        weights = self._density.average(lambda rho: (rho / (rho + self._local)) ** 2)
+        information = len(self.noise) * np.einsum("ik,jk->ij", relative * weights, relative)
+        of_noise, of_determinants = self.prior_gradient(self.prior_forces(self.theta))
+        information -= np.outer(of_determinants, of_determinants) / max(self.count * len(self.noise), 1)
+        return Slopes(self.count * of_noise + of_determinants, information, of_noise / len(self.noise))
+
+    @property
+    def narrowing(self) -> np.ndarray:
+        return self._decided / self._local
+
+    def narrowing_of(self, quadratic: Quadratic) -> float:
+        return self._squeeze * float(self.narrowing @ quadratic.diagonal)
+
+    @property
+    def dimension(self) -> float:
+        return float(self._decided.sum())

@@ -1,0 +1,70 @@
+"""Newton's method with a trust region, on the free parameters of one model."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from physkern.inference import constants
+from physkern.inference.objective import Candidate, evaluate
+
+_SECANTS = 2  # steps whose gradients mend the Hessian
+_LEAST_CURVATURE = 0.01  # flatter directions would be stepped along at the whim of rounding errors
+_SMALLEST_RADIUS = 1e-9
+
+
+def minimise(start: Candidate, steps: int = constants.MOST_STEPS, tolerance: float = constants.TOLERANCE) -> Candidate:
+    """The best point found. It has `converged` if no step from it promises more than the tolerance."""
+    model, best, radius = start.model, start, constants.LONGEST_STEP
+    tolerance = max(
+        tolerance,
+        (constants.TOLERANCE_PER_FUNCTION if model.is_exact else constants.APPROXIMATE_TOLERANCE)
+        * min(start.hypothesis.size, model.count),
+    )
+    visited: list[tuple[np.ndarray, np.ndarray]] = []
+    if not len(start.x):
+        start.converged = True
+        return start
+    for _ in range(steps):
+        gradient, hessian, _ = best.slopes
+        visited.append((best.x, gradient))
+        hessian = _with_secants(hessian, visited[-1 - _SECANTS :])
+        movable = ~(((best.x <= model.lows) & (gradient > 0)) | ((best.x >= model.highs) & (gradient < 0)))
+        curvatures, directions = np.linalg.eigh(hessian * np.outer(movable, movable))
+        curvatures = np.maximum(curvatures, _LEAST_CURVATURE)
+        along = (gradient * movable) @ directions
+        while True:
+            # Damping each direction by its own slope caps the step along it, and leaves well-curved ones alone.
+            step = -along / np.maximum(curvatures, abs(along) / radius)
+            promised = -(along @ step + curvatures @ step**2 / 2)
+            if not promised > tolerance or radius < _SMALLEST_RADIUS:
+                best.converged = bool(promised <= tolerance)
+                return best
+            x = np.clip(best.x + movable * (directions @ step), model.lows, model.highs)
+            values = {**best.point.values, **dict(zip(model.index, x.tolist(), strict=True))}
+            trial = evaluate(model, values)
+            if trial and trial.value < best.value:
+                break
+            radius = min(radius, abs(step).max()) / 3
+        trial.steps = best.steps + 1
+        gained, best = best.value - trial.value, trial
+        if gained > promised / 2:
+            radius = min(constants.LONGEST_STEP, 2 * radius)
+        elif gained < promised / 5:
+            radius = min(radius, abs(step).max()) / 2
+    return best
+
+
+def _with_secants(hessian: np.ndarray, visited: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """The information is the Hessian only if the model is right. BFGS updates mend it along the last steps."""
+    for (before, old), (after, new) in itertools.pairwise(visited):
+        step = after - before
+        change = new - old
+        image = hessian @ step
+        expected = step @ image
+        if expected > 0:
+            if (seen := step @ change) < 0.2 * expected:  # Powell's damping keeps the matrix positive
+                change = image + 0.8 * expected / (expected - seen) * (change - image)
+            hessian = hessian - np.outer(image, image) / expected + np.outer(change, change) / (step @ change)
+    return hessian

@@ -1,0 +1,179 @@
+"""Finds the rows to set aside: those that are more probable as blunders than as readings, and that stand alone."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy.spatial
+import scipy.special
+
+from physkern.data.instrument import Instrument
+from physkern.data.screening import Gate
+from physkern.inference import constants
+from physkern.inference.evidence import Point
+from physkern.inference.exact import ExactPoint
+from physkern.inference.model import readings_name
+from physkern.inference.noise import Whitener
+from physkern.solvers.dense import product
+from physkern.support.rows import Rows
+
+_NEIGHBOURS = 8
+_MOST_NEIGHBOURS = 64
+_REACH = 4.0  # times the gap around a lone row, within which its neighbours lie on all sides of it
+_ALIKE = 0.25  # of a row's error, that a witness has
+_MAD = 1.4826  # standard deviations per median absolute deviation
+
+
+def threshold(outliers: int, rows: int) -> float:
+    """The size, in standard deviations, at which a blunder is as probable as a reading.
+
+    Blunders come at the rate seen so far, and their density is 1 / (2 |z| log(10) decades).
+    """
+    odds, size = (outliers + 1) / max(rows, 2), 4.0
+    for _ in range(3):
+        size = math.sqrt(
+            2 * math.log(2 * size * math.log(10) * constants.OUTLIER_DECADES / math.sqrt(2 * math.pi) / odds)
+        )
+    return size
+
+
+def gross(rows: Rows) -> np.ndarray:
+    """A mask of the rows that are far from their neighbours' median, for the spread both there and overall."""
+    if len(rows) <= 2 * _NEIGHBOURS:
+        return np.zeros(len(rows), bool)
+    points, values = _scaled(rows, rows), rows.values
+    nearby = values[scipy.spatial.KDTree(points).query(points, _NEIGHBOURS + 1)[1][:, 1:]]
+    centres = np.median(nearby, axis=1)
+    roots = np.sqrt(np.minimum(rows.all_weights / np.median(rows.all_weights), 1))[:, None]
+    distances = roots * abs(values - centres)
+    overall = np.maximum(np.median(distances, axis=0), 1e-3 * np.quantile(distances, 0.8, axis=0))
+    spreads = _MAD * np.maximum(overall, np.median(abs(nearby - centres[:, None]), axis=1))
+    return ((distances > constants.GROSS * spreads) & (spreads > 0)).any(axis=1)
+
+
+def range_gate(rows: Rows, heaviest: float) -> Gate:
+    """Admits anything within a wide range about the bulk of these values."""
+    low, centre, high = np.quantile(rows.values, [0.15, 0.5, 0.85], axis=0)
+    limit = np.where(high > low, 2 * constants.GROSS * (high - low), np.inf)
+    typical = float(np.median(rows.all_weights))
+    return Gate(limit * math.sqrt(typical), centre, None, min(typical, heaviest))
+
+
+class Verdict(NamedTuple):
+    """Masks of an instrument's rows."""
+
+    aside: np.ndarray
+    cleared: np.ndarray  # that were aside, but belong to a real feature; they are not tried again
+    surprising: np.ndarray  # whether they are aside or not
+
+    @classmethod
+    def first(cls, instrument: Instrument) -> Verdict:
+        nothing = np.zeros(len(instrument), bool)
+        has_neighbours = instrument.is_at_points and instrument.rows.covariates is None
+        return cls(gross(instrument.rows) if has_neighbours else nothing, nothing, nothing)
+
+    def after(self, point: Point, index: int, instrument: Instrument, leniency: float) -> Verdict:
+        """The next verdict, from a fit that was made without the rows that this one sets aside."""
+        judged, count = _judge(point, index, instrument, self.aside), len(instrument)
+        limit = leniency * threshold(int(self.aside.sum()), count)
+        is_far = abs(judged.scores) > limit
+        # A row in the fit has bent the prior its way, so only one that is aside gets the benefit of the doubt.
+        doubts = 1 + (constants.FIELD_TAILS - 1) * judged.of_field * self.aside
+        is_real = self.cleared.copy()
+        if is_far.any() and instrument.is_at_points and np.count_nonzero(~is_far) > _NEIGHBOURS:
+            rows, loud = instrument.rows, np.flatnonzero(abs(judged.scores) > constants.LOUD)
+            doubts[is_far] += _roughness(rows, judged.values, judged.fitted, is_far) / judged.variances[is_far]
+            is_real[loud] |= borne_out(rows.take(loud), judged.scores[loud], rows, count, self.aside[loud])
+        is_real |= judged.scores**2 <= limit**2 * doubts
+        may_have_outliers = count > _NEIGHBOURS and np.count_nonzero(~is_real) < count / 2
+        return Verdict(~is_real & may_have_outliers, is_far & is_real & (self.aside | self.cleared), is_far)
+
+
+class _Judgement(NamedTuple):
+    """Of each row's distance from what the others predict. With several targets, that of the worst."""
+
+    scores: np.ndarray  # in standard deviations
+    variances: np.ndarray
+    of_field: np.ndarray  # its share of those
+    values: np.ndarray  # the readings, about the same level as the fit and with a column per target
+    fitted: np.ndarray
+
+
+def _judge(point: Point, index: int, instrument: Instrument, aside: np.ndarray) -> _Judgement:
+    model = point.model
+    kept = model.task.source.instruments[index]
+    design = model.raw_design(instrument, point.values)
+    fitted = math.sqrt(model.count) * product(design.features, point.theta)
+    residuals = math.sqrt(model.count) * design.values - fitted
+    whitener = Whitener(kept, [error for error in point.hypothesis.errors if error.instrument == index], point.values)
+    if instrument.series is not None and kept.series is not None:
+        offsets = np.zeros((instrument.series.sensors.max() + 1, residuals.shape[1]))
+        offsets[kept.series.sensors] = whitener.offsets(residuals[~aside])
+        residuals -= offsets[instrument.series.sensors]
+    own = kept.rows.all_weights.mean() / instrument.rows.all_weights + whitener.drift
+    own *= math.exp(-point.values[readings_name(index)])
+    of_fit = (
+        point.solver.variances(design.features.T) if isinstance(point, ExactPoint) else point.dimension / model.count
+    )
+    # A row that was fitted has drawn the fit towards itself. With shared errors, that is only roughly known.
+    spare = np.maximum(1 - of_fit / own, 0.5 if point.hypothesis.errors else 1e-6)
+    variances = np.outer(np.where(aside, own + of_fit, own / spare), point.noise)
+    scores = residuals / np.where(aside, 1, spare)[:, None] / np.sqrt(variances)
+    worst = np.arange(len(scores)), abs(scores).argmax(axis=1)
+    return _Judgement(
+        scores[worst], variances[worst], 1 - own * point.noise[worst[1]] / variances[worst], fitted + residuals, fitted
+    )
+
+
+def _roughness(rows: Rows, values: np.ndarray, fitted: np.ndarray, is_far: np.ndarray) -> np.ndarray:
+    """The variance of the fit about a plane, over the sound rows around each far one. A fit errs where it bends."""
+    points, sound = _scaled(rows, rows), np.flatnonzero(~is_far)
+    distances, nearest = scipy.spatial.KDTree(points[sound]).query(points[is_far], min(_MOST_NEIGHBOURS, len(sound)))
+    # Around a lone row they must lie on all sides, if the field shows a value like its own there.
+    is_around = distances < _REACH * distances[:, :1]
+    gaps = abs(fitted[sound[nearest]] - values[is_far, None]).max(axis=2)
+    least, most = np.where(is_around, gaps, np.inf).min(axis=1), np.where(is_around, gaps, 0).max(axis=1)
+    is_around &= (least < _ALIKE * most)[:, None]
+    is_around[:, : _NEIGHBOURS + 2 * (len(rows.x) - 1)] = True
+    offsets = points[sound[nearest]] - points[is_far, None]
+    planes = is_around[:, :, None] * np.concatenate([np.ones((*nearest.shape, 1)), offsets], axis=2)
+    around = is_around[:, :, None] * fitted[sound[nearest]]
+    squares = ((around - planes @ (np.linalg.pinv(planes) @ around)) ** 2).sum(axis=1)
+    return squares.min(axis=1) / is_around.sum(axis=1)
+
+
+def borne_out(loud: Rows, scores: np.ndarray, sample: Rows, count: int, aside: np.ndarray) -> np.ndarray:
+    """A mask of the loud rows that belong to a real feature. `sample` is drawn from all `count` rows.
+
+    They lie closer together than independent blunders would, and two of their neighbours err about as much, though not
+    to the very same value, as a code for missing data does. A blunder that is not `aside` draws the fit away from its
+    neighbours, so errors of the other sign are no witness for it.
+    """
+    others = min(_NEIGHBOURS, len(loud) - 1)
+    if others < 2:
+        return np.zeros(len(loud), bool)
+    points = _scaled(loud, sample)
+    distances, nearest = (part[:, 1:] for part in scipy.spatial.KDTree(points).query(points, others + 1))
+    everything = scipy.spatial.KDTree(_scaled(sample, sample))
+    if len(sample) == count:
+        within = np.column_stack(
+            [everything.query_ball_point(points, own * (1 + 1e-9), return_length=True) - 1 for own in distances.T]
+        )
+    else:
+        reach = everything.query(points, [_NEIGHBOURS])[0] + 1e-300
+        within = _NEIGHBOURS * count / len(sample) * (distances / reach) ** points.shape[1]
+    ranks = np.arange(1, others + 1)
+    chances = scipy.special.gammainc(ranks, np.maximum(within, ranks) * len(loud) / count)
+    is_close = np.minimum.accumulate(chances[:, ::-1], axis=1)[:, ::-1] < constants.CHANCE / others / len(loud)
+    ratios = scores[nearest] / scores[:, None]
+    is_alike = (np.where(aside[:, None], abs(ratios), ratios) > _ALIKE) & (
+        loud.values[nearest] != loud.values[:, None]
+    ).any(axis=2)
+    return (is_close & is_alike).sum(axis=1) >= 2
+
+
+def _scaled(rows: Rows, reference: Rows) -> np.ndarray:
+    lower, upper = reference.bounds()
+    return rows.points_from(lower) / np.where(upper > lower, upper - lower, 1)

@@ -1,0 +1,71 @@
+"""Puts a fit into words."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from physkern.inference.answer import Answer
+from physkern.inference.hypothesis import Hypothesis
+from physkern.inference.problem import Problem, Settings
+from physkern.inference.spectra import Line, Matern
+from physkern.results.summary import Summary, numbers
+
+_RESIDUAL_POINTS = 4096
+
+
+def summarise(answer: Answer, rows: int, noise_std: np.ndarray, effects: dict[str, str]) -> Summary:
+    problem, posterior = answer.request.problem, answer.posterior
+    settings = {"functions": f"{posterior.field.space.size:,}, by {posterior.groups[0].system.solver}"}
+    if answer.prior is None:
+        settings |= _sobolev_lines(answer.sobolev[0])
+    else:
+        for targets, hypothesis in answer.prior.groups:
+            label = f" of target {', '.join(map(str, targets[:3]))}{'…' * (len(targets) > 3)}" * (
+                len(answer.prior.groups) > 1
+            )
+            settings |= {name + label: words for name, words in _prior_lines(problem, hypothesis).items()}
+    if len(answer.outliers):
+        settings["outliers"] = (
+            f"{len(answer.outliers):,} set aside: rows {', '.join(map(str, answer.outliers[:5]))}"
+            + ", …" * (len(answer.outliers) > 5)
+        )
+    settings |= effects
+    summary = Summary(rows, settings, answer.unknowns, answer.unknowns_std, noise_std, posterior.effective_dimension)
+    if problem.operator is None:
+        return summary
+    residual, relative = problem.residuals(posterior.field, answer.unknowns, problem.domain.scatter(_RESIDUAL_POINTS))
+    return replace(summary, pde_residual=residual, relative_residual=relative, physics_gain=answer.physics_gain())
+
+
+def _sobolev_lines(settings: Settings) -> dict[str, str]:
+    return {
+        "smoothness": str(settings.smoothness),
+        "length_scale": numbers(settings.length_scale),
+        "lambda_sobolev": numbers(settings.lambda_sobolev),
+        "lambda_pde": numbers(settings.lambda_pde),
+        **{f"conditions[{index}].weight": numbers(weight) for index, weight in enumerate(settings.condition_weights)},
+    }
+
+
+def _prior_lines(problem: Problem, hypothesis: Hypothesis) -> dict[str, str]:
+    values, width = hypothesis.values, problem.domain.width / problem.axes.units(problem.domain.dimension)
+    scales = [component for component in hypothesis.components if isinstance(component, Matern)]
+    peaks = [component for component in hypothesis.components if isinstance(component, Line)]
+    lines = {}
+    for number, scale in enumerate(scales, start=1):
+        lengths = width * np.exp([values[name] for name in scale.lengths])
+        lines[f"scale {number}"] = f"lengths {numbers(lengths)}; smoothness {math.exp(values[scale.order]):.2g}"
+    for number, peak in enumerate(peaks, start=1):
+        lines[f"line {number}"] = f"{numbers([values[name] for name in peak.frequencies] / width)} cycles per unit"
+    for error in hypothesis.errors:
+        lines[f"sensors' {error.kind}" + f" in Readings {error.instrument}" * (error.instrument > 0)] = (
+            f"{math.exp(values[error.size] / 2):.2g} times the noise"
+        )
+    if axes := sorted({face.axis for face in hypothesis.faces}):
+        lines["exact solutions"] = "across " + ", ".join(
+            problem.names[axis] if problem.names else f"axis {axis}" for axis in axes
+        )
+    return lines

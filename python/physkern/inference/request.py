@@ -1,0 +1,116 @@
+"""What a user asked for, and its translation to and from the parameters of a search."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from physkern.assembly.sobolev import sobolev_weights
+from physkern.data.sums import COARSEST_TOLERANCE, FINEST_TOLERANCE
+from physkern.inference import constants
+from physkern.inference.hypothesis import Hypothesis
+from physkern.inference.model import PHYSICS, condition_name
+from physkern.inference.parameters import unknown_values
+from physkern.inference.problem import Problem, Settings
+from physkern.inference.spectra import Sobolev
+from physkern.inference.systems import resolve_solver
+from physkern.solvers.cg import working_memory
+from physkern.spaces.basis import Basis
+from physkern.support.memory import require_memory
+
+_MARGIN = 1e-4  # of the error of the sums, under the penalty that keeps the system positive definite
+
+
+@dataclass(frozen=True, repr=False)
+class ChosenPrior:
+    """All that a search chose, for each group of targets. It comes from `settings_`, and spares another search."""
+
+    groups: tuple[tuple[np.ndarray, Hypothesis], ...]
+
+    def __repr__(self) -> str:
+        return f"<ChosenPrior of {sum(hypothesis.size for _, hypothesis in self.groups):,} functions>"
+
+    def __deepcopy__(self, memo: object) -> ChosenPrior:
+        return self
+
+
+@dataclass(frozen=True)
+class Request:
+    problem: Problem
+    settings: Settings
+    basis: Basis | None  # None for "auto"
+    solver: str
+    target_shape: tuple[int, ...]
+    prior: ChosenPrior | None = None
+    noise: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.basis is None:
+            return
+        size = self.basis.size
+        if resolve_solver(self.solver, self.basis) == "cholesky":
+            require_memory(size**2, f"the matrix for modes with {size:,} functions", 'lower modes, or use solver="cg"')
+        else:
+            require_memory(working_memory(self.basis, self.targets), f"modes with {size:,} functions", "lower modes")
+
+    @property
+    def targets(self) -> int:
+        return math.prod(self.target_shape)
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.basis is not None and self.settings.resolved and not self.is_robust
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether to look for outliers and shared errors. A given λ means the risk exactly as it is stated."""
+        return self.noise == "robust" or (self.noise == "auto" and bool(np.isnan(self.settings.lambda_sobolev)))
+
+    @property
+    def is_rich(self) -> bool:
+        """Whether the prior is ours to choose. A number for any part of the Sobolev norm means that very norm."""
+        settings = self.settings
+        is_open = np.isnan([settings.lambda_sobolev, *settings.length_scale]).all() and not settings.smoothness
+        return bool(is_open) and self.problem.norm == "periodic"
+
+    @property
+    def tolerance(self) -> float:
+        """How exact the sums must be. They err at the highest frequencies, where the penalty is the largest."""
+        if not self.is_fixed or self.basis is None:
+            return constants.SUMS_TOLERANCE
+        torus, settings = self.basis.torus, self.settings
+        corner = (2 * np.pi * np.array(self.basis.extent) * settings.length_scale / torus.period)[None] ** 2
+        penalty = settings.lambda_sobolev * torus.volume * sobolev_weights(corner, settings.smoothness)[0]
+        return float(np.clip(_MARGIN * penalty, FINEST_TOLERANCE, COARSEST_TOLERANCE))
+
+    def given(self) -> dict[str, float]:
+        """The settings that have numbers, as parameters."""
+        settings, width = self.settings, self.problem.domain.width
+        norm = Sobolev(len(width), 1)
+        numbers = {
+            norm.size: 1 / (settings.lambda_sobolev * width.prod()),
+            **dict(zip(norm.lengths, settings.length_scale / width, strict=True)),
+            PHYSICS: settings.lambda_pde,
+            **{condition_name(index): weight for index, weight in enumerate(settings.condition_weights)},
+        }
+        return {name: math.log(value) if value else -math.inf for name, value in numbers.items() if not np.isnan(value)}
+
+    def resolved(self, hypothesis: Hypothesis) -> Settings:
+        """The settings, with the values of a Sobolev hypothesis for those that had no number."""
+        asked, values, width = self.settings, hypothesis.values, self.problem.domain.width
+        (norm,) = hypothesis.components
+        assert isinstance(norm, Sobolev)
+
+        def either(given: float, name: str, unit: float = 1.0, power: int = 1) -> float:
+            return unit * math.exp(power * values.get(name, -math.inf)) if np.isnan(given) else given
+
+        return Settings(
+            norm.smoothness,
+            either(asked.lambda_sobolev, norm.size, 1 / float(width.prod()), -1),
+            either(asked.lambda_pde, PHYSICS),
+            np.array([either(*each) for each in zip(asked.length_scale, norm.lengths, width, strict=True)]),
+            tuple(either(weight, condition_name(index)) for index, weight in enumerate(asked.condition_weights)),
+            unknown_values(self.problem.unknowns, values),
+        )

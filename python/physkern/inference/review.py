@@ -1,0 +1,123 @@
+"""The outer loop: search, set outliers aside, and search again until the same rows stay aside."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from physkern.data.instrument import Instrument
+from physkern.data.screening import Gate
+from physkern.inference import constants
+from physkern.inference.model import Task
+from physkern.inference.objective import Candidate
+from physkern.inference.outliers import Verdict, borne_out, gross, range_gate, threshold
+from physkern.inference.problem import Problem
+from physkern.inference.search import Search
+from physkern.inference.source import HeldSource, RowSource
+from physkern.inference.spectra import Matern
+from physkern.model.operators import IDENTITY
+from physkern.support.rows import Rows
+
+_UNCHANGED_SHARE = 0.01  # of many outliers; some always lie on the threshold
+
+
+class Outcome(NamedTuple):
+    search: Search
+    best: Candidate
+    outliers: np.ndarray = np.empty(0, np.intp)  # their numbers
+    surprises: np.ndarray = np.empty(0, np.intp)  # the places, among the rows fitted, of those as far off as outliers
+
+
+def reviewed(task: Task, searcher: Callable[[Task], Search]) -> Outcome:
+    if task.source.instruments:
+        return _of_held_rows(task, searcher)
+    if isinstance(task.source, RowSource):
+        return _of_many_rows(task, task.source, searcher)
+    search = searcher(task)
+    return Outcome(search, search.run())
+
+
+def _of_held_rows(task: Task, searcher: Callable[[Task], Search], is_rough: bool = False) -> Outcome:
+    """Rough fits come first, so that the full search seldom has to be done twice."""
+    instruments = task.source.instruments
+    verdicts = [Verdict.first(each) for each in instruments]
+    best, reviews, is_final = None, 0, False
+    while True:
+        kept = [each.take(np.flatnonzero(~own.aside)) for each, own in zip(instruments, verdicts, strict=True)]
+        search = searcher(replace(task, source=HeldSource(kept)))
+        best = search.resumed(best) if best and is_final else search.rough()
+        found, is_settled = _judged(best, instruments, verdicts, reviews, 1 if is_final else constants.ROUGH_LENIENCY)
+        if is_settled and not is_final and not is_rough:
+            best, reviews, is_final = search.run(), 0, True
+            verdicts = [own._replace(cleared=np.zeros_like(own.aside)) for own in verdicts]
+            found, is_settled = _judged(best, instruments, verdicts, reviews, 1)
+        if is_settled:
+            break
+        verdicts, reviews = found, reviews + 1
+    aside = np.concatenate([own.aside for own in verdicts])
+    numbers = np.concatenate([np.asarray(each.rows.numbers) for each in instruments])[aside]
+    surprising = np.concatenate([own.surprising for own in found])[~aside]
+    return Outcome(search, best, np.sort(numbers[numbers >= 0]), np.flatnonzero(surprising))
+
+
+def _judged(
+    best: Candidate, instruments: Sequence[Instrument], verdicts: list[Verdict], reviews: int, leniency: float
+) -> tuple[list[Verdict], bool]:
+    """The next verdicts, and whether the last ones stand."""
+    found = [verdicts[index].after(best.point, index, each, leniency) for index, each in enumerate(instruments)]
+    is_same = all(np.array_equal(new.aside, old.aside) for new, old in zip(found, verdicts, strict=True))
+    return found, is_same or reviews == constants.MOST_REVIEWS
+
+
+def first_gate(problem: Problem, sample: Rows, heaviest: float) -> Gate:
+    """A wide range of values; or if a few rows already show blunders, the distance from a rough fit to those rows."""
+    few = sample.sample(constants.SCREENED_ROWS)
+    if not gross(few).any():
+        return range_gate(few, heaviest)
+    plain = replace(problem, operator=None, source=0.0, conditions=(), fit_intercept=True, norm="periodic")
+    task = Task(plain, HeldSource([Instrument(few)]), {}, False)
+    rough = _of_held_rows(task, lambda own: Search(own, Matern("field", len(few.x)), None), is_rough=True)
+    return gate_about(rough.best, 2 * threshold(len(rough.outliers), len(few)), heaviest)
+
+
+def gate_about(best: Candidate, size: float, heaviest: float) -> Gate:
+    point, sums = best.point, best.model.sums
+    limit = size * np.sqrt(point.noise * sums.weight / sums.count)
+    return Gate(
+        limit, np.zeros(len(limit)), functools.partial(point.field.at, operator=IDENTITY, anywhere=True), heaviest
+    )
+
+
+def split_suspects(suspects: Rows, gate: Gate, sample: Rows, count: int) -> tuple[Rows, np.ndarray]:
+    """Those that belong to a real feature, and the numbers of the others."""
+    is_real = np.zeros(len(suspects), bool)
+    if len(suspects):
+        is_real = borne_out(suspects, gate.excesses(suspects), sample, count, aside=~is_real)
+    return suspects.take(np.flatnonzero(is_real)), np.asarray(suspects.numbers)[~is_real]
+
+
+def _of_many_rows(task: Task, source: RowSource, searcher: Callable[[Task], Search]) -> Outcome:
+    rows, sample, heaviest = source.rows, source.whole_sample, source.heaviest
+    source = RowSource(rows, sample, heaviest, first_gate(task.problem, sample, heaviest))
+    best, aside = None, None
+    for review in range(constants.MOST_REVIEWS + 1):
+        search = searcher(replace(task, source=source))
+        best = search.resumed(best) if best else search.run()
+        aside = np.asarray(source.held_back[0].numbers) if aside is None else aside
+        if review == constants.MOST_REVIEWS:
+            break
+        gate = gate_about(best, threshold(len(aside), best.model.count), heaviest)
+        screened = rows.screened(gate)
+        admitted, outliers = split_suspects(screened.suspects, gate, sample, screened.length)
+        changed = np.setxor1d(aside, outliers, assume_unique=True)
+        entering = np.isin(np.asarray(screened.suspects.numbers), np.setdiff1d(changed, aside, assume_unique=True))
+        is_slight = not entering.any() or abs(gate.excesses(screened.suspects.take(np.flatnonzero(entering)))).max() < 2
+        if len(changed) <= _UNCHANGED_SHARE * len(aside) and is_slight:
+            break
+        source, aside = RowSource(rows, sample, heaviest, gate, admitted), outliers
+    assert best is not None and aside is not None
+    return Outcome(search, best, aside)

@@ -1,0 +1,275 @@
+"""The loop that chooses a hypothesis: optimise, add the functions that it calls for, try what its residuals suggest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from physkern.inference import constants
+from physkern.inference.doubts import Doubts
+from physkern.inference.evidence import Point
+from physkern.inference.given import Given, with_given_detail
+from physkern.inference.hypothesis import Hypothesis
+from physkern.inference.model import AVERAGED_PHYSICS, PHYSICS, Model, Task, noise_weights
+from physkern.inference.noise import possible_drifts, possible_offsets
+from physkern.inference.objective import Candidate, evaluate
+from physkern.inference.optimiser import minimise
+from physkern.inference.proposals import proposals
+from physkern.inference.resolution import (
+    Resolved,
+    first_frequencies,
+    largest_size,
+    may_stretch,
+    pruned,
+    resolve,
+    widened,
+)
+from physkern.inference.spectra import Component, Matern
+from physkern.inference.starts import (
+    can_have_faces,
+    guessed_unknowns,
+    plain_start,
+    stated_beliefs,
+    with_faces,
+    with_strength,
+)
+from physkern.spaces.basis import Basis
+from physkern.spaces.torus import Torus
+from physkern.support.errors import IllConditionedError
+from physkern.support.progress import progress
+
+
+def optimised(task: Task, start: Hypothesis, steps: int = constants.MOST_STEPS) -> Candidate:
+    return minimise(_solvable(task, start), steps)
+
+
+def _most_probable(candidates: Iterable[Candidate]) -> Candidate:
+    return min(candidates, key=lambda candidate: candidate.value)
+
+
+def _solvable(task: Task, hypothesis: Hypothesis, frees_errors: bool = False) -> Candidate:
+    """A start that is beyond double precision is drawn back, by giving the field less room."""
+    is_cheap = sum(map(len, task.source.instruments)) * hypothesis.size**2 < constants.MOST_WHITENING
+    held = [parameter.name for error in hypothesis.errors for parameter in error.parameters]
+    model = Model(task, hypothesis, () if frees_errors or is_cheap else held)
+    sizes = [spectrum.size for spectrum in hypothesis.spectra if spectrum.size in model.index]
+    values = dict(hypothesis.values)
+    for _ in range(constants.MOST_ROUNDS):
+        if start := evaluate(model, values):
+            return start
+        for name in sizes or model.chosen_beliefs:
+            values[name] -= constants.LONGEST_STEP
+    raise IllConditionedError("the system is singular in double precision; raise lambda_sobolev, or lower the weights")
+
+
+class Search:
+    """`modes` is the user's basis, if there is one. A large one is only a ceiling on the waves worth having."""
+
+    def __init__(
+        self,
+        task: Task,
+        component: Component,
+        modes: Basis | None,
+        given: Sequence[Given] = (),
+        chosen: Hypothesis | None = None,
+        may_add_components: bool = True,
+    ) -> None:
+        self._chosen = chosen
+        self._given = list(given)
+        self._rough: Candidate | None = None
+        self._task = task
+        self._component = component
+        self._is_rich = may_add_components and isinstance(component, Matern)
+        self._modes = modes
+        self._is_fixed = modes is not None and modes.size <= constants.MOST_EXACT
+        self._ceiling = modes if modes is not None or task.source.is_rereadable else task.source.latest_sums().basis
+        self._budget = constants.MOST_FUNCTIONS if task.may_iterate else constants.MOST_EXACT
+        self._work = 0.0
+        self.lost: Hypothesis | None = None  # what a budget kept out of the last round
+
+    def rough(self) -> Candidate:
+        """A fit with no beliefs and few functions, from which the others start."""
+        if self._chosen is not None:
+            return self.run()
+        if self._rough is None:
+            self._rough = self.refined(self.plain(), constants.ROUGH_FUNCTIONS)
+        return self._rough
+
+    def resumed(self, last: Candidate) -> Candidate:
+        """From what was found for nearly the same rows, unless those that are now set aside had distorted it."""
+        if self._chosen is not None:
+            return self.run()
+        known = {p.name: p.centre for p in noise_weights(self._task.source) if not p.spread}
+        best = minimise(_solvable(self._task, last.hypothesis.with_values(known), True))
+        is_distorted = (last.point.noise > constants.UNCHANGED_NOISE * best.point.noise).any()
+        return self.run() if is_distorted else self.refined(best)
+
+    def run(self) -> Candidate:
+        if self._chosen is not None:
+            self._last_exact = optimised(self._task, self._chosen, steps=0)
+            return self._last_exact
+        return self._with_shared_errors(self._under_the_beliefs())
+
+    def _under_the_beliefs(self) -> Candidate:
+        task, plain = self._task, self.rough()
+        start = plain.hypothesis
+        if task.source.instruments and may_stretch(task, start, self._ceiling):
+            start = widened(task, plain.point)
+        if not (beliefs := stated_beliefs(task)):
+            wide = plain if start is plain.hypothesis else self._optimised(start)
+            return self.refined(wide)
+        start = replace(start, beliefs=beliefs)
+        start = with_given_detail(start, plain.point, self._given, self._ceiling is None)
+        if task.problem.unknowns:
+            start = start.with_values(guessed_unknowns(task, start, plain.point))
+        other = with_strength(task, start, 0.0)
+        if self._is_rich and self._modes is None and can_have_faces(task):
+            other = with_strength(task, with_faces(task, start, plain.point), constants.LIKELY_STRENGTH)
+        first = self._optimised(other)
+        strong = self._optimised(with_strength(task, start, constants.STRONG_START))
+        if not other.faces:
+            return self._with_averaged_physics(self.refined(_most_probable([first, strong])))
+        best = self.refined(first)
+        if strong.value < first.value:
+            strong = self.refined(strong, rival=best)
+        return self._with_averaged_physics(strong) if self.gain(best, strong) > 0 else best
+
+    def _with_shared_errors(self, best: Candidate) -> Candidate:
+        """Drift is tried last, as it would pass for any detail that a basis still lacks."""
+        task, hypothesis = self._task, best.hypothesis
+        if not best.model.is_exact:
+            return best
+        if any(error.size not in best.model.index for error in hypothesis.errors):
+            trial = minimise(_solvable(task, hypothesis, True))
+            best = self.refined(trial) if trial.value < best.value - constants.WORTHWHILE else best
+        if not (drifts := possible_drifts(task.source.instruments, bool(hypothesis.beliefs))):
+            return best
+        start = best.hypothesis.with_errors((*possible_offsets(task.source.instruments), *drifts))
+        starts = [start, with_strength(task, start, constants.STRONG_START)][: 1 + bool(best.model.chosen_beliefs)]
+        # A start still gives the field all the freedom with which it followed the drift.
+        worst = best.value + best.point.dimension + constants.DRIFT_MARGIN
+        trials = (_solvable(task, each, True) for each in starts)
+        trial = _most_probable([best, *(minimise(each) for each in trials if each.value < worst)])
+        return best if trial is best else self.refined(trial)
+
+    def _with_averaged_physics(self, best: Candidate) -> Candidate:
+        hypothesis, task = best.hypothesis, self._task
+        is_possible = self._is_rich and best.model.is_exact and best.model.sums.boxed
+        if not is_possible or PHYSICS not in best.model.chosen_beliefs:
+            return best
+        start = replace(hypothesis, beliefs=(*hypothesis.beliefs, AVERAGED_PHYSICS))
+        strength = max(best.strengths[PHYSICS], constants.LIKELY_STRENGTH)
+        trial = self._optimised(with_strength(task, start, strength, AVERAGED_PHYSICS))
+        return trial if trial.value < best.value else best
+
+    def plain(self) -> Candidate:
+        """The first fit, with no beliefs."""
+        start = plain_start(self._task, self._first_basis(), self._component)
+        return self._optimised(start.with_errors(possible_offsets(self._task.source.instruments)))
+
+    def doubts(self, best: Candidate) -> Doubts:
+        """The unknowns' standard errors come from the last fit whose evidence was exact."""
+        if best.model.is_exact or not self._task.problem.unknowns:
+            return Doubts.of(best)
+        return replace(Doubts.of(best), unknowns_std=Doubts.of(self._last_exact).unknowns_std)
+
+    def _first_basis(self) -> Basis:
+        if self._modes is not None and self._is_fixed:
+            return self._modes
+        torus = Torus.around(self._task.problem.domain) if self._ceiling is None else self._ceiling.torus
+        basis = Basis(torus, first_frequencies(torus.dimension))
+        return basis if self._ceiling is None else basis.intersection(self._ceiling)
+
+    def refined(
+        self, best: Candidate, budget: int = constants.MOST_FUNCTIONS, rival: Candidate | None = None
+    ) -> Candidate:
+        """It gives up once a round gains less than it is still behind a rival."""
+        budget = min(budget, self._budget)
+        is_paying = True
+        for _ in progress(range(constants.MOST_ROUNDS), "choosing settings"):
+            best = self._lean(best)
+            if budget > constants.ROUGH_FUNCTIONS:
+                best = self._without_idle_errors(best)
+            if best.model.is_exact:
+                self._last_exact = best
+            worthwhile = constants.WORTHWHILE + constants.WORTHWHILE_PER_DIMENSION * best.point.dimension
+            wider = self._resolved(best.hypothesis, best, budget)
+            # Growth that costs little is tried on less of a promise.
+            promise = worthwhile * min(1, (wider.hypothesis.size / constants.MOST_EXACT) ** 2)
+            is_full = best.hypothesis.size >= largest_size(self._task, best.point, budget, best.hypothesis) - 1
+            should_grow = is_paying and wider.gain > promise and not is_full
+            trial = self._with_a_component(best, budget, wider.gain if should_grow else 0.0)
+            if trial is not None:
+                is_paying = True
+            elif should_grow:
+                trial = self._grown(best, wider.hypothesis)
+                is_paying = self.gain(best, trial) > worthwhile
+                if self.gain(best, trial) < -worthwhile:
+                    continue
+            else:
+                self.lost = wider.hypothesis if is_paying and wider.lost > worthwhile else None
+                break
+            gained, best = self.gain(best, trial), trial
+            if rival and gained < self.gain(best, rival):
+                break
+        return best
+
+    def _grown(self, best: Candidate, wider: Hypothesis) -> Candidate:
+        """A large basis is too costly to optimise, unless its new functions gain something as they stand."""
+        start = _solvable(self._task, wider)
+        return self._minimised(start) if start.model.is_exact or self.gain(best, start) > 0 else best
+
+    def _without_idle_errors(self, best: Candidate) -> Candidate:
+        for error in (each for each in best.hypothesis.errors if not each.is_certain):
+            others = tuple(other for other in best.hypothesis.errors if other != error)
+            trial = _solvable(self._task, replace(best.hypothesis, errors=others))
+            if trial.model.is_exact and trial.value < best.value + constants.WORTHWHILE:
+                best = _most_probable([best, minimise(trial)])
+        return best
+
+    def _lean(self, best: Candidate) -> Candidate:
+        lean = pruned(best.point)
+        return self._optimised(lean) if len(lean.spectra) < len(best.hypothesis.spectra) else best
+
+    def _with_a_component(self, best: Candidate, budget: int, least_gain: float) -> Candidate | None:
+        """The best of the proposals that foresee at least this gain, if the objective bears it out."""
+        if self._work > constants.MOST_WORK:
+            least_gain = max(least_gain, best.model.count / 2)
+        found, gained = None, constants.WORTHWHILE
+        for foreseen, rivals in (
+            proposals(best.point, best.hypothesis, budget > constants.ROUGH_FUNCTIONS) if self._is_rich else ()
+        ):
+            if foreseen > max(least_gain, gained):
+                starts = [self._resolved(each, best, budget, jumps=True).hypothesis for each in rivals()]
+                trial = self._lean(self._optimised(*starts))
+                if self.gain(best, trial) > gained:
+                    found, gained = trial, self.gain(best, trial)
+        return found
+
+    def _optimised(self, *starts: Hypothesis) -> Candidate:
+        return self._minimised(_most_probable(_solvable(self._task, start) for start in starts))
+
+    def _minimised(self, start: Candidate) -> Candidate:
+        best = minimise(start)
+        self._work += best.steps * best.model.step_cost
+        return best
+
+    def _resolved(self, hypothesis: Hypothesis, latest: Candidate, budget: int, jumps: bool = False) -> Resolved:
+        if self._is_fixed:
+            return Resolved(hypothesis, 0.0)
+        return resolve(self._task, hypothesis, latest.point, self._ceiling, budget, jumps)
+
+    def gain(self, before: Candidate, after: Candidate) -> float:
+        """Exact and approximate values do not compare, so a large basis is judged beside an approximate one."""
+        if before.model.is_exact != after.model.is_exact and not (before.model.needs_rows or after.model.needs_rows):
+            exact, large = (before, after) if before.model.is_exact else (after, before)
+            again = evaluate(Model(self._task, exact.hypothesis, exact=False), exact.point.values)
+            if again:
+                return (again.value - large.value) * (1 if exact is before else -1)
+        return before.value - after.value
+
+
+def plain_spectrum(task: Task) -> Point:
+    """The fit of a single Matérn spectrum."""
+    search = Search(task, Matern("field", task.problem.domain.dimension), None, may_add_components=False)
+    return search.refined(search.plain(), constants.GIVEN_FUNCTIONS).point

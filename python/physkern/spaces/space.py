@@ -1,0 +1,38 @@
+"""The functions of a field: a Fourier basis, and any further blocks beside it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from physkern.model.operators import Piece
+from physkern.spaces.basis import Basis
+from physkern.spaces.block import Block
+from physkern.support.rows import Rows
+
+
+class Space(Block):
+    """Its coefficients are those of its blocks, one after another. The basis comes first, and guards the rows."""
+
+    def __init__(self, basis: Basis, *others: Block) -> None:
+        self.basis = basis
+        self.blocks = (basis, *others)
+        self.torus = basis.torus
+        ends = np.cumsum([block.size for block in self.blocks]).tolist()
+        self.slices = [slice(end - block.size, end) for block, end in zip(self.blocks, ends, strict=True)]
+        self.size = ends[-1]
+
+    @property
+    def is_fourier(self) -> bool:
+        return len(self.blocks) == 1
+
+    def piece_features(self, rows: Rows, piece: Piece, anywhere: bool) -> np.ndarray:
+        parts = [block.piece_features(rows, piece, anywhere or block is not self.basis).T for block in self.blocks]
+        return (parts[0] if self.is_fourier else np.concatenate(parts)).T
+
+    def values(
+        self, rows: Rows, pieces: list[Piece], coefficients: np.ndarray, anywhere: bool, tolerance: float
+    ) -> np.ndarray:
+        total = self.basis.values(rows, pieces, coefficients[self.slices[0]], anywhere, tolerance)
+        for block, own in zip(self.blocks[1:], self.slices[1:], strict=True):
+            total += block.values(rows, pieces, coefficients[own], True, tolerance)
+        return total
