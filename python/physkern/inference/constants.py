@@ -25,6 +25,7 @@ STRONG_START = math.log(1e8)  # where the rows cannot test a belief, it stays ab
 # The cost of each unit by which the log variance on a face exceeds that of the readings, and where it levels off, since
 # an equation can make a field grow by any factor beyond the rows.
 EXCESS = (2.0, 6.0)
+LEFT_BY_FACES = -2.0  # the log of the share of the readings' variance that exact solutions likely leave to other waves
 
 # A further component, or the averaged residual, must repay the search for it. A line also pays for its frequency.
 COMPONENT_COST = 8.0
@@ -41,7 +42,7 @@ ANCHORED_SIZE = 1.0  # how far the rows may then move its log variance
 ANCHORED_SHAPE = 0.2  # and its other parameters
 
 # Errors of the readings. Pairs and spreads are those of normal priors on logarithms.
-SHARED_VARIANCE = (-0.5, 1.3)  # of an offset or a drift, over that of the independent noise
+SHARED_VARIANCE = (0.0, 2.0)  # of an offset or a drift, over that of the independent noise
 STATION_VARIANCE = (0.0, 5.0)  # the same for repeats at a station, whose scatter says little of what they share
 MEMORY = (math.log(4.0), 1.0)  # of a drift, in steps; a much longer one is an offset, and a much shorter one is noise
 SHARED_COST = -2.0  # real sensors have such errors, so they stay unless the rows refute them

@@ -75,6 +75,8 @@ class Candidate:
         self.value = point.evidence + float(self._away @ self._away)
         self.value += sum(component.cost for component in point.hypothesis.spectra)
         self.value += constants.SHARED_COST * len(point.hypothesis.errors)
+        held = (p for error in point.hypothesis.errors for p in error.parameters if p.name not in model.index)
+        self.value += sum(((point.values[p.name] - p.centre) / p.spread) ** 2 for p in held)
         self.value += constants.COMPONENT_COST * (AVERAGED_PHYSICS in point.hypothesis.beliefs)
         self.value += sum(cost.value for cost, _ in self._priors_on_sizes())
 
@@ -96,7 +98,12 @@ class Candidate:
         signal = float(np.mean(np.log(model.count * (1 + model.variance / point.noise))))
         for block in model.slices:
             size = math.log(self._variances[block].sum() + _TINY) - signal
-            cost = _levelling(size, *constants.EXCESS) if block.start else _rounded_v(size, constants.DOUBT, 0.0)
+            if block.start:
+                cost = _levelling(size, *constants.EXCESS)
+            elif self.hypothesis.faces:
+                cost = _rounded_v(size - constants.LEFT_BY_FACES, constants.DOUBT, constants.EXCESS[0])
+            else:
+                cost = _rounded_v(size, constants.DOUBT, 0.0)
             yield cost, functools.partial(self._variance_slopes, block)
             if not block.start and (model.hypothesis.is_stationary or not point.beliefs):
                 yield _wall(size - constants.LARGEST_EXCESS, stiffness), functools.partial(self._variance_slopes, block)
