@@ -18,7 +18,7 @@ SOBOLEV_ORDERS = 4  # that are tried, from the least allowed
 # A belief's strength is the log of how far it narrows what the spectrum alone allows.
 LIKELY_STRENGTH = math.log(2e3)
 TRUST = 1.0  # the cost of each unit of strength below that: the user stated the equation for a reason
-DOUBT = 0.5  # the cost of each unit above it, which leaves room for an error that the rows are just unable to see
+DOUBT = 0.6  # the cost of each unit above it, which leaves room for an error that the rows are just unable to see
 
 FIRST_SIGNAL = 100.0  # the first guess of the readings' variance over that of their noise
 STRONG_START = math.log(1e8)  # where the rows cannot test a belief, it stays about this strong
@@ -51,6 +51,7 @@ NOISE_RATIO_SPREAD = 4.0  # between instruments, about the same share of each on
 COVARIATE_VARIANCE = 1e9  # all but flat
 OUTLIER_DECADES = 3.0  # an outlier's size is spread evenly over the logarithm, and over about this many decades
 FIELD_TAILS = 4.0  # real fields have sharp events, so the variance of a prediction counts this much more against a row
+MOST_ROUGHNESS = 100.0  # times that variance, which the field's bends may add; physics can foresee the sharpest bend
 ROUGH_LENIENCY = 1.5  # of the threshold, beside a rough fit, whose residuals still hold some of the field
 LOUD = 2.5  # standard deviations, at which a neighbour bears a suspect out
 CHANCE = 0.05  # that independent errors put any loud rows as close together as those that pass for a real feature

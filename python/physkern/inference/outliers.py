@@ -79,14 +79,15 @@ class Verdict(NamedTuple):
         judged, count = _judge(point, index, instrument, self.aside), len(instrument)
         limit = leniency * threshold(int(self.aside.sum()), count)
         is_far = abs(judged.scores) > limit
-        # A row in the fit has bent the prior its way, so only one that is aside gets the benefit of the doubt.
-        doubts = 1 + (constants.FIELD_TAILS - 1) * judged.of_field * self.aside
+        doubts = 1 + (constants.FIELD_TAILS - 1) * judged.of_field
         is_real = self.cleared.copy()
         if is_far.any() and instrument.is_at_points and np.count_nonzero(~is_far) > _NEIGHBOURS:
             rows, loud = instrument.rows, np.flatnonzero(abs(judged.scores) > constants.LOUD)
-            doubts[is_far] += _roughness(rows, judged.values, judged.fitted, is_far) / judged.variances[is_far]
+            roughness = _roughness(rows, judged.values, judged.fitted, is_far) / judged.variances[is_far]
+            doubts[is_far] += np.minimum(roughness, constants.MOST_ROUGHNESS)
             is_real[loud] |= borne_out(rows.take(loud), judged.scores[loud], rows, count, self.aside[loud])
-        is_real |= judged.scores**2 <= limit**2 * doubts
+        # A row in the fit has bent the prior its way, so it is tried aside, until such a trial has shown a sharp field.
+        is_real |= judged.scores**2 <= limit**2 * np.where(self.aside | self.cleared.any(), doubts, 1)
         may_have_outliers = count > _NEIGHBOURS and np.count_nonzero(~is_real) < count / 2
         return Verdict(~is_real & may_have_outliers, is_far & is_real & (self.aside | self.cleared), is_far)
 
