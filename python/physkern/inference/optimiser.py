@@ -11,6 +11,7 @@ from physkern.inference.objective import Candidate, evaluate
 
 _SECANTS = 2  # steps whose gradients mend the Hessian
 _LEAST_CURVATURE = 0.01  # flatter directions would be stepped along at the whim of rounding errors
+_GRAIN = 0.1
 _SMALLEST_RADIUS = 1e-9
 
 
@@ -41,7 +42,7 @@ def minimise(start: Candidate, steps: int = constants.MOST_STEPS, tolerance: flo
             if not promised > tolerance or radius < _SMALLEST_RADIUS:
                 best.converged = bool(promised <= tolerance)
                 return best
-            x = np.clip(best.x + movable * (directions @ step), model.lows, model.highs)
+            x = np.clip(best.x + movable * _rounded(directions @ step, hessian), model.lows, model.highs)
             values = {**best.point.values, **dict(zip(model.index, x.tolist(), strict=True))}
             trial = evaluate(model, values)
             if trial and trial.value < best.value:
@@ -54,6 +55,12 @@ def minimise(start: Candidate, steps: int = constants.MOST_STEPS, tolerance: flo
         elif gained < promised / 5:
             radius = min(radius, abs(step).max()) / 2
     return best
+
+
+def _rounded(step: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+    """To a small share of each parameter's spread. Rounding errors, as from a change of units, then grow no further."""
+    grain = 2 ** np.floor(np.log2(_GRAIN / np.sqrt(np.maximum(hessian.diagonal(), 1))))
+    return grain * np.rint(step / grain)
 
 
 def _with_secants(hessian: np.ndarray, visited: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:

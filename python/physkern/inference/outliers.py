@@ -22,6 +22,7 @@ from physkern.support.rows import Rows
 _NEIGHBOURS = 8
 _MOST_NEIGHBOURS = 64
 _REACH = 4.0  # times the gap around a lone row, within which its neighbours lie on all sides of it
+_SAME = 0.1  # of the range around a row, within which two values are alike
 _ALIKE = 0.25  # of a row's error, that a witness has
 _MAD = 1.4826  # standard deviations per median absolute deviation
 
@@ -136,7 +137,7 @@ def _roughness(rows: Rows, values: np.ndarray, fitted: np.ndarray, is_far: np.nd
     is_around = distances < _REACH * distances[:, :1]
     gaps = abs(fitted[sound[nearest]] - values[is_far, None]).max(axis=2)
     least, most = np.where(is_around, gaps, np.inf).min(axis=1), np.where(is_around, gaps, 0).max(axis=1)
-    is_around &= (least < _ALIKE * most)[:, None]
+    is_around &= (least < _SAME * most)[:, None]
     is_around[:, : _NEIGHBOURS + 2 * (len(rows.x) - 1)] = True
     offsets = points[sound[nearest]] - points[is_far, None]
     planes = is_around[:, :, None] * np.concatenate([np.ones((*nearest.shape, 1)), offsets], axis=2)

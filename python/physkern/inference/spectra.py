@@ -117,19 +117,21 @@ class Matern(Component):
 class Line(Component):
     """A narrow peak: a variance, and on each axis a length over which it stays in step and a frequency."""
 
-    def __init__(self, name: str, dimension: int, cost: float) -> None:
+    def __init__(self, name: str, fastest: np.ndarray, cost: float) -> None:
+        dimension = len(fastest)
         self.name = name
+        self._fastest = fastest
         self.cost = cost
         self.lengths = [f"{name} length {axis}" for axis in range(dimension)]
         self.frequencies = [f"{name} frequency {axis}" for axis in range(dimension)]
         self.parameters = (
             Parameter(f"{name} variance"),
             *(Parameter(length, *constants.LENGTH, high=math.log(constants.LONGEST_LINE)) for length in self.lengths),
-            *map(Parameter, self.frequencies),
+            *(Parameter(name, low=-most, high=most) for name, most in zip(self.frequencies, fastest, strict=True)),
         )
 
     def along(self, name: str, axis: int, values: Values) -> tuple[Component, dict[str, float]]:
-        other = Line(f"{name} {self.name}", len(self.lengths) - 1, self.cost)
+        other = Line(f"{name} {self.name}", np.delete(self._fastest, axis), self.cost)
         dropped = self.lengths[axis], self.frequencies[axis]
         own = (values[parameter.name] for parameter in self.parameters if parameter.name not in dropped)
         return other, {parameter.name: value for parameter, value in zip(other.parameters, own, strict=True)}
