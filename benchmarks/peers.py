@@ -8,7 +8,7 @@ import numpy as np
 import physkern as pk
 import scipy.linalg
 import scipy.sparse.linalg
-from physkern._native import core
+from physkern.support.native import core
 from suite import problems
 
 Call = Callable[[], Any]

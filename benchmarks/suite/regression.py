@@ -86,3 +86,18 @@ class Defaults:
 
     def time_fit(self, size: tuple[int, int]) -> None:
         pk.PhysicsInformedRegressor(pk.laplacian(size[0])).fit(self.X, self.y)
+
+
+class MessyReadings:
+    def setup(self) -> None:
+        self.X, self.y = problems.readings(2_000_000, 2)
+        self.y[::100] = -9999
+        self.sensors = np.arange(600) % 10
+        self.series = np.column_stack([self.X[:600, 0], self.X[self.sensors, 1]])
+        self.drifting = np.sin(self.series.sum(axis=1)) + 0.1 * (np.cos(self.sensors) + self.X[600:1200, 0])
+
+    def time_outliers_among_millions(self) -> None:
+        pk.PhysicsInformedRegressor().fit(self.X, self.y)
+
+    def time_sensors_with_offsets(self) -> None:
+        pk.PhysicsInformedRegressor().fit(self.series, self.drifting, sensors=self.sensors)

@@ -81,6 +81,7 @@ LEAST_GAIN = 0.3  # that new functions must promise to be tried; a fit that take
 FACES_LEAVE = 0.3  # of the first functions, where exact solutions carry the field
 WORTHWHILE = 3.0  # the least gain for which to grow again
 WORTHWHILE_PER_DIMENSION = 0.1  # more, for each degree of freedom: less would move the fit by little of its error
+SAME_NOISE = 0.02  # a change of its variance that more functions may bring by chance
 IDLE_DIMENSION = 0.3  # degrees of freedom, under which a component does nothing for the rows
 IDLE_SHARE = 1e-3  # of the readings' variance; an idle face with more stays, since it counts in the error bars
 ROUGH_FUNCTIONS = 700  # of the fit without physics, from which the others start

@@ -215,9 +215,11 @@ class Search:
         return best
 
     def _grown(self, best: Candidate, wider: Hypothesis) -> Candidate:
-        """A large basis is too costly to optimise, unless its new functions gain something as they stand."""
+        """A large basis is too costly to optimise if, as it stands, it is less probable and leaves the same noise."""
         start = _solvable(self._task, wider)
-        return self._minimised(start) if start.model.is_exact or self.gain(best, start) > 0 else best
+        is_same = (abs(start.point.noise / best.point.noise - 1) < constants.SAME_NOISE).all()
+        is_idle = not start.model.is_exact and is_same and self.gain(best, start) < 0
+        return best if is_idle else self._minimised(start)
 
     def _without_idle_errors(self, best: Candidate) -> Candidate:
         for error in (each for each in best.hypothesis.errors if not each.is_certain):
