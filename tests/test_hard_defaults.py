@@ -70,6 +70,21 @@ def test_a_daily_cycle_on_a_few_sensors():
     assert error(Regressor(), X, 5 * np.exp(-4 * X[:, 1]) * np.cos(X @ [2 * np.pi, -4]), 0.1) < 0.1
 
 
+@pytest.mark.parametrize("n", [3000, 30_000])
+def test_rows_on_the_boundary_cannot_refute_the_equation_inside(n):
+    """They would allow a string that never moves."""
+
+    def string(X):
+        t, x = np.pi * X.T
+        return np.sin(x) * np.cos(2 * t) + 0.5 * np.sin(4 * x) * np.cos(8 * t)
+
+    X, (time, space), points = np.random.default_rng(0).random((n, 2)), pk.partials(2), SQUARE.scatter(500)
+    X[::3, 0], X[1::3, 1], X[2::3, 1] = 0, 0, 1
+    rest = pk.Condition.neumann(SQUARE, 0, where=lambda X: X[:, 0] == 0)
+    model = Regressor(time**2 - 4 * space**2, domain=SQUARE, conditions=[rest]).fit(X, noisy(string(X), 0.1))
+    assert np.std(model.predict(points) - string(points)) < 3 * 0.1 * np.sqrt(model.effective_dimension_ / n)
+
+
 def test_a_known_inflow_after_the_last_row():
     def field(X):
         return np.exp(-(((X[:, 1] - X[:, 0] + 0.6) / 0.1) ** 2)) + 0.3 * np.sin(5 * (X[:, 1] - X[:, 0]))

@@ -20,6 +20,10 @@ LIKELY_STRENGTH = math.log(2e3)
 TRUST = 1.0  # the cost of each unit of strength below that: the user stated the equation for a reason
 DOUBT = 0.6  # the cost of each unit above it, which leaves room for an error that the rows are just unable to see
 
+# Rows on a boundary or a few sensors cannot refute an equation elsewhere, however simple a field they would allow.
+UNTESTED_COST = 0.4  # of a fit that ignores it, for each row, times the square of the share of the domain far from rows
+UNTESTED_GAP = 0.15  # what counts as far; or three spacings of as many rows spread evenly, if that is more
+IGNORED = 0.3  # a residual, over the size of the equation's terms, from which a fit counts as ignoring it
 FIRST_SIGNAL = 100.0  # the first guess of the readings' variance over that of their noise
 STRONG_START = math.log(1e8)  # where the rows cannot test a belief, it stays about this strong
 # The cost of each unit by which the log variance on a face exceeds that of the readings, and where it levels off, since
@@ -38,7 +42,7 @@ GIVEN_TRUST = math.log(1e5)  # of strength; whoever gives that detail expects th
 GIVEN_POINTS = 3000  # at which a source is read
 GIVEN_FUNCTIONS = 1400  # that follow them; it leaves room for the rows' own, within the exact evidence
 FEWEST_GIVEN = 12  # points; fewer show no spectrum
-ANCHORED_SIZE = 1.0  # how far the rows may then move its log variance
+ANCHORED_SIZE = 0.5  # how far the rows may then move its log variance
 ANCHORED_SHAPE = 0.2  # and its other parameters
 
 # Errors of the readings. Pairs and spreads are those of normal priors on logarithms.

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy.spatial
 
 from physkern.assembly.forms import Form
 from physkern.assembly.integrals import averaged_residual
@@ -27,6 +28,7 @@ from physkern.spaces.block import Block
 from physkern.spaces.covariates import CovariateColumns
 from physkern.spaces.faces import DampedWaves, wavenumbers
 from physkern.spaces.space import Space
+from physkern.support.cache import cached_property
 
 DOMAIN_NORM = "domain norm"
 PHYSICS = "physics"
@@ -45,6 +47,16 @@ class Task:
     source: Source
     given: Values  # parameters that the user has set
     may_iterate: bool
+
+    @cached_property
+    def untested(self) -> float:
+        """The share of the domain that is far from every row."""
+        rows, domain = self.source.sample, self.problem.domain
+        if rows is None or not self.source.is_plain:
+            return 0.0
+        tree = scipy.spatial.KDTree(rows.sample(constants.SCREENED_ROWS).points_from(domain.lower) / domain.width)
+        distances = tree.query((domain.scatter(256) - domain.lower) / domain.width)[0]
+        return float(np.mean(distances > max(constants.UNTESTED_GAP, 3 * tree.n ** (-1 / domain.dimension))))
 
     def without_rows(self) -> Task:
         return replace(self, source=self.source.without_rows())

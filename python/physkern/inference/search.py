@@ -62,6 +62,12 @@ def _solvable(task: Task, hypothesis: Hypothesis, frees_errors: bool = False) ->
     raise IllConditionedError("the system is singular in double precision; raise lambda_sobolev, or lower the weights")
 
 
+def _ignores_physics(point: Point) -> bool:
+    problem = point.model.problem
+    relative = problem.residuals(point.field, point.model.unknowns(point.values), problem.domain.scatter(256))[1]
+    return bool(relative.max() > constants.IGNORED)
+
+
 class Search:
     """`modes` is the user's basis, if there is one. A large one is only a ceiling on the waves worth having."""
 
@@ -108,7 +114,7 @@ class Search:
         if self._chosen is not None:
             self._last_exact = optimised(self._task, self._chosen, steps=0)
             return self._last_exact
-        return self._with_shared_errors(self._under_the_beliefs())
+        return self._with_shared_errors(self._with_untested_physics(self._under_the_beliefs()))
 
     def _under_the_beliefs(self) -> Candidate:
         task, plain = self._task, self.rough()
@@ -133,6 +139,27 @@ class Search:
         if strong.value < first.value:
             strong = self.refined(strong, rival=best)
         return self._with_averaged_physics(strong) if self.gain(best, strong) > 0 else best
+
+    def _with_untested_physics(self, best: Candidate) -> Candidate:
+        """If the fit ignores the equation, a rival has it carry the finest detail of any axis to where no rows are."""
+        task, hypothesis = self._task, best.hypothesis
+        if PHYSICS not in best.model.chosen_beliefs or not self._is_rich:
+            return best
+        cost = constants.UNTESTED_COST * best.model.count * task.untested**2
+        if cost < constants.WORTHWHILE or not _ignores_physics(best.point):
+            return best
+        field = hypothesis.components[0]
+        assert isinstance(field, Matern)
+        start = replace(self.rough().hypothesis, beliefs=stated_beliefs(task))
+        shortest = min(start.values[name] for name in field.lengths)
+        start = start.with_values(dict.fromkeys(field.lengths, shortest) | {field.order: constants.ORDER[0]})
+        start = start.with_values(
+            {name: hypothesis.values[name] for name in (*start.beliefs, *best.model.free_unknowns)}
+        )
+        start = self._resolved(start, best, constants.GIVEN_FUNCTIONS, jumps=True).hypothesis
+        rival = self._optimised(with_strength(task, start, constants.STRONG_START))
+        rivals = [each for each in (rival, self.refined(rival)) if not _ignores_physics(each.point)]
+        return rivals[-1] if rivals and self.gain(best, rivals[-1]) > -cost else best
 
     def _with_shared_errors(self, best: Candidate) -> Candidate:
         """Drift is tried last, as it would pass for any detail that a basis still lacks."""
