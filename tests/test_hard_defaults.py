@@ -70,7 +70,7 @@ def test_a_daily_cycle_on_a_few_sensors():
     assert error(Regressor(), X, 5 * np.exp(-4 * X[:, 1]) * np.cos(X @ [2 * np.pi, -4]), 0.1) < 0.1
 
 
-@pytest.mark.parametrize("n", [3000, 30_000])
+@pytest.mark.parametrize("n", [300, 3000, 30_000])
 def test_rows_on_the_boundary_cannot_refute_the_equation_inside(n):
     """They would allow a string that never moves."""
 

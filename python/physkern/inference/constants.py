@@ -21,7 +21,8 @@ TRUST = 1.0  # the cost of each unit of strength below that: the user stated the
 DOUBT = 0.6  # the cost of each unit above it, which leaves room for an error that the rows are just unable to see
 
 # Rows on a boundary or a few sensors cannot refute an equation elsewhere, however simple a field they would allow.
-UNTESTED_COST = 0.4  # of a fit that ignores it, for each row, times the square of the share of the domain far from rows
+# A fit that obeys it may leave this much more noise variance, times the squared share of the domain far from rows.
+UNTESTED_NOISE = 0.5
 UNTESTED_GAP = 0.15  # what counts as far; or three spacings of as many rows spread evenly, if that is more
 IGNORED = 0.3  # a residual, over the size of the equation's terms, from which a fit counts as ignoring it
 FIRST_SIGNAL = 100.0  # the first guess of the readings' variance over that of their noise

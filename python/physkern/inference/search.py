@@ -145,8 +145,8 @@ class Search:
         task, hypothesis = self._task, best.hypothesis
         if PHYSICS not in best.model.chosen_beliefs or not self._is_rich:
             return best
-        cost = constants.UNTESTED_COST * best.model.count * task.untested**2
-        if cost < constants.WORTHWHILE or not _ignores_physics(best.point):
+        allowed = constants.UNTESTED_NOISE * task.untested**2
+        if allowed * best.model.count < constants.WORTHWHILE or not _ignores_physics(best.point):
             return best
         field = hypothesis.components[0]
         assert isinstance(field, Matern)
@@ -157,9 +157,15 @@ class Search:
             {name: hypothesis.values[name] for name in (*start.beliefs, *best.model.free_unknowns)}
         )
         start = self._resolved(start, best, constants.GIVEN_FUNCTIONS, jumps=True).hypothesis
-        rival = self._optimised(with_strength(task, start, constants.STRONG_START))
-        rivals = [each for each in (rival, self.refined(rival)) if not _ignores_physics(each.point)]
-        return rivals[-1] if rivals and self.gain(best, rivals[-1]) > -cost else best
+        start = with_strength(task, start, constants.STRONG_START)
+        # The weights are held at first, or the search would slide back to the simpler field.
+        firm = replace(task, given={**{name: start.values[name] for name in start.beliefs}, **task.given})
+        held = optimised(firm, start)
+        rival = self._optimised(held.hypothesis)
+        for each in (self.refined(rival), rival, held):
+            if (each.point.noise < (1 + allowed) * best.point.noise).all() and not _ignores_physics(each.point):
+                return each
+        return best
 
     def _with_shared_errors(self, best: Candidate) -> Candidate:
         """Drift is tried last, as it would pass for any detail that a basis still lacks."""
