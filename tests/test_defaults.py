@@ -44,14 +44,20 @@ def test_right_physics_helps_and_wrong_physics_does_no_harm():
 
 
 def test_exact_physics_nears_the_parametric_limit():
-    """Two solutions span the answer, so least squares on them errs by 2σ²/n."""
+    """Two solutions span the answer, so least squares on them, with the same rows, is the limit."""
 
     def field(X):
         return np.sin(4 * X[:, 0] + 1)
 
-    line = pk.Box([0], [3])
-    fits = (Regressor(dz**2 + 16, domain=line).fit(*readings(400, field, 0.3, seed, line)) for seed in range(40))
-    assert np.mean([squared_error(model, field) for model in fits]) < 1.5 * 2 * 0.09 / 400
+    def solutions(X):
+        return np.hstack([np.sin(4 * X), np.cos(4 * X)])
+
+    line, errors, limits = pk.Box([0], [3]), [], []
+    points = line.scatter(1000)
+    for X, y in (readings(400, field, 0.3, seed, line) for seed in range(40)):
+        errors.append(squared_error(Regressor(dz**2 + 16, domain=line).fit(X, y), field))
+        limits.append(np.mean((solutions(points) @ np.linalg.lstsq(solutions(X), y)[0] - field(points)) ** 2))
+    assert np.mean(errors) < 1.5 * np.mean(limits)
 
 
 def test_nothing_depends_on_units():

@@ -127,6 +127,8 @@ def _standard_errors(point: Point, root: np.ndarray) -> dict[str, float]:
 def _tail(point: Point) -> tuple[Basis, np.ndarray] | None:
     """What the spectrum gives to the next waves, less what the physics forbids. The rows took them for noise."""
     model, hypothesis = point.model, point.hypothesis
+    if (rows := model.task.source.sample) is not None and np.array_equal(*rows.bounds()):
+        return None  # rows at a single point take no wave for noise
     torus, known = model.basis.torus, model.basis.frequencies
     least = constants.LEAST_VARIANCE * constants.TAIL_DEPTH
     most = len(known) + min(3 * len(known), constants.MOST_EXACT)
