@@ -50,7 +50,7 @@ class _Slice:
             raise ValueError("at must leave one or two axes free")
         # Eight points to the shortest wave, so that it does not beat against them.
         fewest, most = (600, 50_000) if len(self.shown) == 1 else (250, 700)
-        counts = np.clip(4 * np.array(field.basis.extent), fewest, most)
+        counts = np.clip(8 * field.space.turns, fewest, most).astype(int)
         lines = [np.linspace(torus.lower[j], torus.upper[j], counts[j]) for j in self.shown]
         self.axes = list(map(self._as_drawn, lines, self.shown))
         self._targets = field.coefficients[0].size

@@ -18,7 +18,7 @@ from physkern.data.stated import Covariates, StatedReadings
 from physkern.estimator import Regressor
 from physkern.inference.answer import Answer
 from physkern.inference.fitting import Fit
-from physkern.inference.posterior import Posterior
+from physkern.inference.posterior import GlobalPosterior, Posterior
 from physkern.inference.problem import Problem
 from physkern.inference.report import summarise
 from physkern.inference.request import ChosenPrior, Request
@@ -269,10 +269,9 @@ class PhysicsInformedRegressor(Regressor):
         if covariates is not None:
             if self._covariates is None or operator is not None:
                 raise ValueError("covariates go with a fit that had covariates, and with no operator")
-            field, rows = (
-                posterior.with_covariates,
-                replace(rows, covariates=self._covariates.read(covariates, len(rows))),
-            )
+            assert isinstance(posterior, GlobalPosterior)
+            field = posterior.with_covariates
+            rows = replace(rows, covariates=self._covariates.read(covariates, len(rows)))
         applied, shape = field.check_axes(X, operator), self._fit.request.target_shape
         wanted = (field.at, posterior.std)[: 1 + bool(return_std)]
         functions = (functools.partial(_on_checked_rows, each, field.axes, applied) for each in wanted)
@@ -334,6 +333,7 @@ class PhysicsInformedRegressor(Regressor):
         posterior, covariates = self._posterior, self._covariates
         if covariates is None:
             return {}
+        assert isinstance(posterior, GlobalPosterior)
         values = posterior.effects(len(covariates.names))[which] / covariates.sizes[:, None]
         return dict(zip(covariates.names, map(self._per_target, values), strict=True))
 
@@ -394,7 +394,7 @@ class PhysicsInformedRegressor(Regressor):
 
     @property
     def solver_(self) -> str:
-        return self._posterior.groups[0].system.solver
+        return self._posterior.solver
 
     @property
     def conditions_(self) -> tuple[Condition, ...]:

@@ -14,13 +14,12 @@ from typing import Any
 import numpy as np
 
 from physkern.assembly.forms import Convolution, Dense, Diagonal, Form
-from physkern.data.sums import FINEST_TOLERANCE, LeastSquares, boxes_fit
+from physkern.data.sums import LeastSquares, boxes_fit, transforms_of
 from physkern.model.domains import Domain
 from physkern.model.domains.rules import Rule
 from physkern.model.operators import IDENTITY, Operator, Piece
 from physkern.spaces.basis import Basis
 from physkern.support.memory import row_blocks
-from physkern.support.native import core
 from physkern.support.rows import Rows
 from physkern.support.tables import evaluate_function
 
@@ -42,7 +41,7 @@ def over_points(basis: Basis, operator: Operator, rows: Rows, values: np.ndarray
     # One measure for each product of two multipliers, and for each multiplier times the target.
     pairs = list(itertools.combinations_with_replacement(range(len(pieces)), 2))
     products = [multipliers[a][:, 0] * multipliers[b][:, 0] for a, b in pairs]
-    transforms = dict(zip(pairs, _transforms(basis, rows, products, 2), strict=True))
+    transforms = dict(zip(pairs, transforms_of(basis, rows, products, 2), strict=True))
     symbols = [piece.symbol(basis.omega) * basis.scale for piece in pieces]
     parts = [
         Convolution(symbols[a], symbols[b], [transforms[min(a, b), max(a, b)]])
@@ -50,17 +49,10 @@ def over_points(basis: Basis, operator: Operator, rows: Rows, values: np.ndarray
     ]
     rhs = np.zeros((basis.size, targets.shape[1]))
     for symbol, multiplier in zip(symbols, multipliers, strict=True) if targets.any() else ():
-        rhs += basis.to_real(symbol[:, None] * basis.pick(_transforms(basis, rows, list((multiplier * targets).T), 1)))
+        rhs += basis.to_real(
+            symbol[:, None] * basis.pick(transforms_of(basis, rows, list((multiplier * targets).T), 1))
+        )
     return Form(basis, [*parts], rhs, np.einsum("i,it,it->t", weights, targets, targets))
-
-
-def _transforms(basis: Basis, rows: Rows, values: list[np.ndarray], multiple: int) -> np.ndarray:
-    """Σ w v e_k for each v, up to a multiple of the basis's extent."""
-    none, modes, shift = [0] * len(rows.x), [multiple * m for m in basis.extent], [0.0] * len(values)
-    return basis.torus.run(
-        rows,
-        lambda axes: core.fourier_sums(rows.x, axes, rows.weights, values, shift, none, modes, 10 * FINEST_TOLERANCE),
-    )[1]
 
 
 def _by_features(
@@ -118,11 +110,11 @@ def averaged_residual(
     targets = evaluate_function(source, nodes, "source", len(shift))
     targets = targets - shift * sum(piece.on_constants * p for piece, p in zip(pieces, multipliers, strict=True))
     tests = basis.scale * np.exp(-((2 * basis.radii(np.maximum(basis.extent, 1))) ** 4))
-    transforms = _transforms(basis, rows, [multiplier[:, 0] for multiplier in multipliers], 2)
+    transforms = transforms_of(basis, rows, [multiplier[:, 0] for multiplier in multipliers], 2)
     sides = [(piece.symbol(basis.omega) * basis.scale, [box]) for piece, box in zip(pieces, transforms, strict=True)]
     below = Form(basis, [Convolution(tests, symbol, box) for symbol, box in sides]).lower()
     above = Form(basis, [Convolution(symbol, tests, box) for symbol, box in sides]).lower().T
-    means = basis.to_real(tests[:, None] * basis.pick(_transforms(basis, rows, list(targets.T), 1)))
+    means = basis.to_real(tests[:, None] * basis.pick(transforms_of(basis, rows, list(targets.T), 1)))
     return np.asfortranarray(np.where(np.tri(basis.size, dtype=bool), below, above)), means
 
 

@@ -49,7 +49,11 @@ class Instrument:
     @property
     def is_plain(self) -> bool:
         """Whether Fourier sums of its rows say all there is to say."""
-        return self.is_at_points and self.operator == IDENTITY and self.rows.covariates is None and not self.is_known
+        return self.reads_values and not self.is_known
+
+    @property
+    def reads_values(self) -> bool:
+        return self.is_at_points and self.operator == IDENTITY and self.rows.covariates is None
 
     @property
     def relative_weights(self) -> np.ndarray:

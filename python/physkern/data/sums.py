@@ -24,6 +24,16 @@ def boxes_fit(basis: Basis) -> bool:
     return basis.product_box <= (max(2048, entries // 4) if basis.torus.dimension > 3 else max(1 << 16, entries))
 
 
+def transforms_of(
+    basis: Basis, rows: Rows, values: list[np.ndarray], multiple: int, tolerance: float = 10 * FINEST_TOLERANCE
+) -> np.ndarray:
+    """Σ w v e_k for each v, up to a multiple of the basis's extent."""
+    none, modes, shift = [0] * len(rows.x), [multiple * m for m in basis.extent], [0.0] * len(values)
+    return basis.torus.run(
+        rows, lambda axes: core.fourier_sums(rows.x, axes, rows.weights, values, shift, none, modes, tolerance)
+    )[1]
+
+
 @dataclass(frozen=True)
 class Sums:
     """Weighted sums over rows, with the values taken about `shift` so that a large mean costs no digits.

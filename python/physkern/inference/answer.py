@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from physkern.inference import constants
-from physkern.inference.diagnostics import diagnose
+from physkern.inference.diagnostics import Complaint, complaints, lost_detail
 from physkern.inference.doubts import Doubts
 from physkern.inference.exact import ExactPoint
 from physkern.inference.given import given_values, with_noisy_conditions
@@ -19,18 +20,19 @@ from physkern.inference.model import PHYSICS, Model, Task, readings_name
 from physkern.inference.noise import Whitener
 from physkern.inference.objective import Candidate
 from physkern.inference.parameters import unknown_values
-from physkern.inference.posterior import Group, Posterior
-from physkern.inference.problem import Settings
+from physkern.inference.posterior import GlobalPosterior, Group, Posterior
+from physkern.inference.problem import Problem, Settings
 from physkern.inference.request import ChosenPrior, Request
 from physkern.inference.review import Outcome, reviewed
-from physkern.inference.search import Search, optimised, plain_spectrum
+from physkern.inference.search import Search, optimised, plain_spectrum, trimmed
 from physkern.inference.source import Source
 from physkern.inference.spectra import Matern, Sobolev
-from physkern.inference.starts import plain_start, stated_beliefs
+from physkern.inference.starts import moved, plain_start, stated_beliefs
 from physkern.inference.systems import ChosenSystem, FactoredSystem, StatedSystem, System
 from physkern.solvers.dense import product
 from physkern.spaces.basis import Basis
 from physkern.support.cache import cached_property
+from physkern.support.errors import warn
 
 
 class _Found(NamedTuple):
@@ -42,16 +44,48 @@ class _Found(NamedTuple):
     outliers: np.ndarray
 
 
-class Answer:
-    def __init__(self, request: Request, source: Source) -> None:
+class Answer(ABC):
+    posterior: Posterior
+    noise_ratios: np.ndarray  # of each instrument's noise variance to the posterior's, with a column per target
+
+    def __init__(self, request: Request) -> None:
         self.request = request
-        self.source = source
         self.prior: ChosenPrior | None = None
         self.unknowns = request.settings.unknowns
         self.unknowns_std: dict[str, float] = {}
         self.outliers = np.empty(0, np.intp)
         self.offsets: dict[object, np.ndarray] = {}
-        self.noise_ratios = np.ones((len(source.instruments) or 1, request.targets))  # to the posterior's variance
+        self.complaints: list[Complaint] = []
+        self.detail = 0.0  # that is taken for noise, in the units of y
+
+    @property
+    @abstractmethod
+    def sobolev(self) -> tuple[Settings, Basis]:
+        """The settings of the risk and its basis; under a chosen prior, the most probable that a single norm has."""
+
+    @abstractmethod
+    def physics_gain(self) -> float:
+        """The log evidence of the fit, less that of the best with no equation."""
+
+    def warned(self) -> Self:
+        """One complaint of each kind is enough."""
+        for category, message in {category: message for message, category in reversed(self.complaints)}.items():
+            warn(message, category)
+        return self
+
+
+class GlobalAnswer(Answer):
+    posterior: GlobalPosterior
+
+    def __init__(
+        self, request: Request, source: Source, is_rough: bool = False, lender: GlobalAnswer | None = None
+    ) -> None:
+        """A rough answer has few functions. A lender has fitted rows like these, in a box of the same widths."""
+        super().__init__(request)
+        self.source = source
+        self.noise_ratios = np.ones((len(source.instruments) or 1, request.targets))
+        self._is_rough = is_rough
+        self._lender = lender
         self._fitted: list[tuple[Task, Hypothesis]] = []
         if request.is_fixed and source.is_plain and request.basis is not None:
             system = StatedSystem(
@@ -63,7 +97,8 @@ class Answer:
             groups = list(
                 map(self._group, self._under_a_chosen_prior() if request.is_rich else [self._under_a_sobolev_norm()])
             )
-        self.posterior = Posterior(groups, request.problem.axes, request.target_shape)
+        self._lender = None
+        self.posterior = GlobalPosterior(groups, request.problem.axes, request.target_shape)
 
     def _group(self, found: _Found) -> Group:
         """Also keeps what the user may ask of it."""
@@ -84,8 +119,8 @@ class Answer:
         elif isinstance(point, ExactPoint) and (request.solver != "cg" or best.model.needs_rows):
             system = FactoredSystem(point)
         else:
-            system = ChosenSystem(best.model, best.hypothesis, request.solver)
-        return Group(targets, system, doubts)
+            system = ChosenSystem(point, request.solver)
+        return Group(targets, system, doubts, request.is_rich and request.problem.operator is None)
 
     def _keep_offsets(self, best: Candidate, index: int, targets: np.ndarray) -> None:
         point, instrument = best.point, best.model.task.source.instruments[index]
@@ -105,7 +140,9 @@ class Answer:
         request, problem, source = self.request, self.request.problem, self.source
         if targets is not None and len(targets) < request.targets:
             problem, source = problem.of_targets(targets, request.targets), source.of_targets(targets)
-        return Task(problem, source, request.given(), request.solver != "cholesky")
+        return Task(
+            problem, source, request.given(), request.solver != "cholesky", request.may_split and source.is_rereadable
+        )
 
     def _outcome(self, task: Task, searcher: Callable[[Task], Search]) -> Outcome:
         if self.request.is_robust:
@@ -115,9 +152,14 @@ class Answer:
 
     def _under_a_sobolev_norm(self) -> _Found:
         search, best, outliers, _ = self._best_sobolev_norm(self._outcome)
-        diagnose(best, search.lost)
+        self._diagnose(search, best)
         vars(self)["sobolev"] = self.request.resolved(best.hypothesis), self.request.basis or best.hypothesis.basis
         return _Found(np.arange(self.request.targets), best, search.doubts(best), outliers)
+
+    def _diagnose(self, search: Search, best: Candidate) -> None:
+        detail = lost_detail(best.point, search.lost is not None)
+        self.detail = max(self.detail, detail)
+        self.complaints += complaints(best, detail)
 
     def _best_sobolev_norm(self, outcome: Callable[[Task, Callable[[Task], Search]], Outcome]) -> Outcome:
         """Its order is a whole number, which rises for as long as that pays."""
@@ -137,8 +179,7 @@ class Answer:
         return found
 
     @cached_property
-    def sobolev(self) -> tuple[Settings, Basis]:
-        """The settings of the risk and its basis; under a chosen prior, the most probable that a single norm has."""
+    def sobolev(self) -> tuple[Settings, Basis]:  # type: ignore[override]
         hypothesis = self._best_sobolev_norm(
             lambda task, searcher: Outcome(search := searcher(task), search.run(), self.outliers)
         ).best.hypothesis
@@ -148,6 +189,8 @@ class Answer:
         request = self.request
         if request.prior is not None:
             found = [self._searched(targets, chosen) for targets, chosen in request.prior.groups]
+        elif self._lender is not None:
+            found = [self._searched(*each, adapts=True) for each in self._lender.lent_to(self.source, request.problem)]
         else:
             found = [self._searched(targets, None) for targets in self._alike_targets()]
             if len(found) > 1 and request.problem.unknowns:
@@ -155,16 +198,26 @@ class Answer:
         self.prior = ChosenPrior(tuple((each.targets, each.best.hypothesis) for each in found))
         return found
 
-    def _searched(self, targets: np.ndarray, chosen: Hypothesis | None) -> _Found:
+    def lent_to(self, source: Source, problem: Problem) -> Iterator[tuple[np.ndarray, Hypothesis | None]]:
+        """Each group of targets, with its hypothesis as a start for other rows, if it can be one."""
+        for hypothesis, group in zip(self._trimmed, self.posterior.groups, strict=True):
+            yield group.targets, moved(hypothesis, group.system.count, source, problem)
+
+    @cached_property
+    def _trimmed(self) -> list[Hypothesis]:
+        return [trimmed(*fitted) for fitted in self._fitted]
+
+    def _searched(self, targets: np.ndarray, chosen: Hypothesis | None, adapts: bool = False) -> _Found:
         task = self._task(targets)
         given = given_values(task, stated_beliefs(task), len(targets), plain_spectrum)
         task = with_noisy_conditions(task, given, len(targets))
-        field = Matern("field", task.problem.domain.dimension)
+        field, modes = Matern("field", task.problem.domain.dimension), self.request.basis
+        budget = constants.ROUGH_FUNCTIONS if self._is_rough else constants.MOST_FUNCTIONS
         search, best, outliers, surprises = self._outcome(
-            task, lambda own: Search(own, field, self.request.basis, given, chosen)
+            task, lambda own: Search(own, field, modes, given, chosen, adapts=adapts, budget=budget)
         )
-        if chosen is None:
-            diagnose(best, search.lost)
+        if self.request.prior is None:
+            self._diagnose(search, best)
         return _Found(targets, best, search.doubts(best).with_surprises(best.point, surprises), outliers)
 
     def _alike_targets(self) -> list[np.ndarray]:
@@ -195,7 +248,7 @@ class Answer:
         return pooled
 
     def physics_gain(self) -> float:
-        """The log evidence of the fit, less that of the best with no equation. A large basis is cut down first."""
+        """A large basis is cut down first."""
         gain = 0.0
         for task, hypothesis in self._fitted or [self._as_stated()]:
             basis = hypothesis.basis

@@ -97,7 +97,26 @@ FIRST_FACE_FUNCTIONS = 30  # for each axis along a face
 WIDEST_STRETCH = 4.0  # on a narrower torus, a smooth field would be drawn to the few waves that fit it
 NARROW_STRETCH = 1.5  # the narrowest torus on which points within reach of both ends stay apart
 SPARE_TURNS = 0.5  # beyond those that the rows decide, which the first frequencies must still hold on a wider torus
-NARROW_FROM = 12.0  # turns across the box; a field with as many has room to return within half a width
+# Turns across the box, from which a field has room to return within half a width. In 3D a wide torus costs far more.
+NARROW_FROM = {1: 12.0, 2: 12.0, 3: 2.5}
+
+# Windows.
+WINDOW_ROWS = 2000  # of the smallest; few enough to be held one by one, at a cost near that of its factor
+FEWEST_WINDOW_ROWS = 15  # fewer cannot tell their noise from the field, and are left to the coarse fit
+# Degrees of freedom, by the count of axes that are cut. With far fewer, much of a window's fit is spent on its edges.
+WINDOW_DIMENSION = {1: 100.0, 2: 300.0, 3: 300.0}
+LONG_TURNS = 100.0  # from which beliefs cost too much in one basis, though a few lines may hold the rows
+WINDOW_MARGIN = 0.15  # of a cell's width, that its window reaches beyond it
+WINDOW_RAMP = 0.1  # the same for the blend; it ends short of the window's edge, where the fit is the worst
+WINDOW_GAIN = 0.8  # of the coarse fit's residual variance, that a first window must get under
+FEWEST_CELLS = 3  # fewer windows would each be nearly the whole
+CLEAR_SHARE = 1 / 8  # of the domain; where windows are smaller, a fit under beliefs does not try one basis first
+MOST_WINDOWS = 5000
+SLIVER = 1 / 30  # of the bounding box; clumps of rows that fill less each get a window
+BORROWED_TOLERANCE = 2.0  # for each degree of freedom; a window keeps the pilot's prior unless its own promises more
+POOLED_WINDOWS = 6  # that estimate the unknowns
+MOST_KEPT_FACTORS = 16  # of windows; more would make the memory grow by megabytes for each
+BATCH_ROWS = 20_000_000  # that are copied into windows at once
 
 # Error bars.
 WIDEST_DOUBT = 2.0  # of a parameter; a first-order change of the fit means nothing further out

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 
 import numpy as np
+import scipy.spatial
 
 from physkern.assembly.forms import Form
 from physkern.inference.stationary import Density
@@ -16,6 +17,7 @@ from physkern.spaces.space import Space
 from physkern.support.rows import Rows
 
 _EXACT_FUNCTIONS = 4000
+_FORGOTTEN_PHASE = 1 / np.pi  # radians; it gives the exact variance beyond the end of a random walk
 
 
 class Covariance:
@@ -38,10 +40,15 @@ class Covariance:
 
 
 class SplitCovariance(Covariance):
-    """Exact on the least penalised frequencies, and locally stationary on the others."""
+    """Exact on the least penalised frequencies, and locally stationary on the others.
 
-    def __init__(self, risk: Form, penalty: np.ndarray, density: Density) -> None:
+    The density is too smooth to show the edge of a gap. So with a sample of the rows, a wave keeps its prior variance
+    wherever it has turned through a good part of a radian since the last row.
+    """
+
+    def __init__(self, risk: Form, penalty: np.ndarray, density: Density, sample: Rows | None) -> None:
         basis = risk.basis
+        self._sample = sample
         self._low = basis.lowest(_EXACT_FUNCTIONS, penalty[: len(basis.frequencies)] * basis.frequencies.any(axis=1))
         exact = risk.restricted(self._low)
         super().__init__(Space(exact.basis), factorise(exact))
@@ -56,14 +63,31 @@ class SplitCovariance(Covariance):
         floor = self._penalty.min()
         logs = np.log(self._density.at(rows) + floor)
         knots = np.arange(np.floor(4 * logs.min()), np.ceil(4 * logs.max()) + 1) / 4
+        radii = self._whole.per_function(self._whole.radii(np.maximum(self._whole.extent, 1)))[self._high]
+        order = np.argsort(-radii)
+        with np.errstate(divide="ignore"):
+            unseen = np.searchsorted(-radii[order], -_FORGOTTEN_PHASE / self._phases_from_rows(rows))
         sides = [
             (piece.symbol(self._omega), np.ravel(p)) for piece, p in zip(pieces, multipliers(pieces, rows), strict=True)
         ]
         for (left, p), (right, q) in itertools.product(sides, repeat=2):
             products = (left.conj() * right).real
             table = [np.sum(products / (np.exp(knot) - floor + self._penalty)) for knot in knots]
-            out += p * q * np.interp(logs, knots, table)
+            in_gaps = np.cumsum(np.r_[0, (products / self._penalty)[order]])[unseen]
+            stationary = np.interp(logs, knots, table)
+            out += p * q * np.where(abs(in_gaps) > abs(stationary), in_gaps, stationary)
         return out
+
+    def _phases_from_rows(self, rows: Rows) -> np.ndarray:
+        """What the fastest wave turns through from the nearest row, beyond the spacing of the rows there."""
+        if self._sample is None:
+            return np.zeros(len(rows))
+        torus = self._whole.torus
+        rates = 2 * np.pi * np.maximum(self._whole.extent, 1) / torus.period
+        tree = scipy.spatial.KDTree(rates * self._sample.points_from(torus.center), balanced_tree=False)
+        distances, nearest = tree.query(rates * rows.points_from(torus.center))
+        spacings = tree.query(tree.data[nearest], [1 + torus.dimension])[0][:, 0]
+        return np.maximum(distances - spacings, 0)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         out, typical = np.empty((self._whole.size, count)), np.median(self._density.on_domain)

@@ -2,38 +2,56 @@
 
 from __future__ import annotations
 
-import numpy as np
-import scipy.spatial
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
+import numpy as np
+
+from physkern.data.neighbours import Shared, close_pairs, shared_between
 from physkern.data.screening import Gate
+from physkern.inference import constants
 from physkern.inference.evidence import Point
-from physkern.inference.hypothesis import Hypothesis
 from physkern.inference.objective import Candidate
-from physkern.inference.parameters import unknown_parameter
-from physkern.model.operators import IDENTITY
+from physkern.model.operators import IDENTITY, Bounds
+from physkern.results.field import Field
 from physkern.support.errors import ConvergenceWarning, RangeWarning, ResolutionWarning, warn
 from physkern.support.rows import Rows
 
-_ROWS = 3000  # of the sample, that are compared with their neighbours
-_NOISE_SHARE = 0.01  # of the variance of y, under which the fit is good whatever is left
-_CORRELATION = 0.5
+_NOISE_SHARE = 0.01  # of the variance of y, under which a fit of few rows is good whatever is left
+_FAINTEST = 1e-6  # of that variance; exact rows always leave smooth residuals
+_CLEAR_CORRELATION = 6.0  # over the root of the count of pairs; chance gives about 1.3
 _CLEAR_EXCESS = 1.6  # times the threshold for outliers, which the normal law never reaches
 _CROWDED = 0.02  # of the width, that holds nine rows in ten
 
 
-def diagnose(best: Candidate, lost: Hypothesis | None) -> None:
-    """`lost` is what the search would have tried next, if a budget had not ended it."""
+class Complaint(NamedTuple):
+    """A warning, which is given only if the fit that it is about is kept."""
+
+    message: str
+    category: type[Warning]
+
+
+def complaints(best: Candidate, detail: float) -> Iterator[Complaint]:
     point = best.point
     if not best.converged:
-        warn(
-            "the search for settings stopped short of its tolerance, so the fit may not be the best", ConvergenceWarning
+        message = "the search for settings stopped short of its tolerance, so the fit may not be the best"
+        yield Complaint(message, ConvergenceWarning)
+    yield from ends_of_ranges(point.model.problem.unknowns, point.model.unknowns(point.values))
+    if detail:
+        sample = point.model.task.source.sample
+        advice = sample and _crowding(sample, point.model.basis.torus.width)
+        yield Complaint(
+            f"the field has detail of about {detail:.2g}, in the units of y, that is finer than the automatic modes "
+            f"{point.model.basis.extent} and is taken for noise; {advice or 'fit a smaller domain, or set modes'}",
+            ResolutionWarning,
         )
-    for unknown in point.model.problem.unknowns:
-        parameter = unknown_parameter(unknown)
-        if not parameter.low < point.values[parameter.name] < parameter.high:
-            value = point.model.unknowns(point.values)[unknown.name]
-            warn(f"the unknown {unknown.name!r} is at the end of its range, {value:g}; widen the range", RangeWarning)
-    _check_detail(point, lost is not None)
+
+
+def ends_of_ranges(unknowns: Iterable[Bounds], values: Mapping[str, float]) -> Iterator[Complaint]:
+    for name, low, high in unknowns:
+        if np.isclose(values[name], [low, high], rtol=1e-9, atol=0).any():
+            message = f"the unknown {name!r} is at the end of its range, {values[name]:g}; widen the range"
+            yield Complaint(message, RangeWarning)
 
 
 def check_stream(sample: Rows, gate: Gate, count: int) -> None:
@@ -46,36 +64,31 @@ def check_stream(sample: Rows, gate: Gate, count: int) -> None:
         )
 
 
-def _check_detail(point: Point, is_cut_short: bool) -> None:
-    """What the fit takes for noise should differ between neighbouring rows. What they share is lost detail."""
-    model, sample = point.model, point.model.task.source.sample
-    is_noisy = (point.noise > _NOISE_SHARE * model.variance + 2 * model.noise_floor).any()
-    if not (is_noisy or is_cut_short) or point.hypothesis.errors or not model.task.source.is_plain:
-        return
-    rows = None if sample is None else _distinct(sample)
-    if rows is None or len(rows) < 2:
-        share = 1.0 if is_cut_short else 0.0
-    else:
-        share = _shared_with_neighbours(point, rows)
-        if share < max(0 if is_cut_short else _CORRELATION, 6 / np.sqrt(len(rows))):  # chance gives about 1.3 / √n
-            share = 0.0
-    if share:
-        size = f"{np.sqrt(share * point.noise.max()):.2g}"
-        advice = rows and _crowding(rows, model.basis.torus.width)
-        warn(
-            f"the field has detail of about {size}, in the units of y, that is finer than the automatic modes "
-            f"{model.basis.extent} and is taken for noise; {advice or 'fit a smaller domain, or set modes'}",
-            ResolutionWarning,
-        )
+def lost_detail(point: Point, is_cut_short: bool) -> float:
+    """The size of the detail that a fit takes for noise, in the units of y; or zero if there is no sign of any."""
+    model, source = point.model, point.model.task.source
+    if (
+        point.hypothesis.errors
+        or len(source.instruments) > 1
+        or not all(each.reads_values for each in source.instruments)
+    ):
+        return 0.0
+    if (rows := source.sample) is None or len(rows) < 2:
+        return float(np.sqrt(point.noise.max())) * is_cut_short
+    if len(rows) < constants.WINDOW_ROWS and not is_cut_short and (point.noise < _NOISE_SHARE * model.variance).all():
+        return 0.0
+    shared = shared_residuals(point.field, rows)
+    is_clear = shared.correlation > _CLEAR_CORRELATION / np.sqrt(max(shared.pairs, 1))
+    least = _FAINTEST * model.variance.min() + 2 * model.noise_floor.max()
+    return float(np.sqrt(shared.variance)) if is_clear and shared.variance > least else 0.0
 
 
-def _shared_with_neighbours(point: Point, rows: Rows) -> float:
-    residuals = np.sqrt(rows.all_weights)[:, None] * (rows.values - point.field.at(rows, IDENTITY, anywhere=True))
-    low, high = _bulk(rows)
-    scaled = (rows.points - low) / np.where(high > low, high - low, point.model.basis.torus.width)
-    nearest = scipy.spatial.KDTree(scaled).query(scaled, 2)[1][:, 1]
-    squares = (residuals**2).sum(axis=0) + np.finfo(float).tiny
-    return float(((residuals * residuals[nearest]).sum(axis=0) / squares).max())
+def shared_residuals(field: Field, rows: Rows) -> Shared:
+    ends = []
+    for own in map(rows.take, close_pairs(rows)):
+        residuals = own.values - field.at(own, IDENTITY, anywhere=True).reshape(own.values.shape)
+        ends.append(np.sqrt(own.all_weights / rows.all_weights.mean())[:, None] * residuals)
+    return shared_between(*ends)
 
 
 def _crowding(rows: Rows, width: np.ndarray) -> str | None:
@@ -88,12 +101,6 @@ def _crowding(rows: Rows, width: np.ndarray) -> str | None:
         f"on axis {axis}, nine rows in ten lie in [{low[axis]:.10g}, {high[axis]:.10g}], which is {shares[axis]:.1e} "
         "of the domain; drop any stray rows, or fit a smaller domain"
     )
-
-
-def _distinct(sample: Rows) -> Rows:
-    """A few rows, each at a point of its own."""
-    rows = sample.sample(_ROWS)
-    return rows.take(np.unique(rows.points, axis=0, return_index=True)[1])
 
 
 def _bulk(rows: Rows) -> np.ndarray:

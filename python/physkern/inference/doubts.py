@@ -26,6 +26,7 @@ class Doubts:
     deviations: Field | None = None  # independent changes of the fit, as (function, change, target)
     tail: tuple[Basis, np.ndarray] | None = None  # waves beyond the basis, and the variance of each function
     unknowns_std: dict[str, float] = field(default_factory=dict)
+    spectrum: tuple[Basis, np.ndarray] | None = None  # the same for the basis itself, before any row
 
     @classmethod
     def of(cls, best: Candidate, outside: np.ndarray | float = 0.0) -> Doubts:
@@ -35,10 +36,11 @@ class Doubts:
         spare = max(model.count - 1 - point.dimension, constants.FEWEST_SPARE_ROWS)
         inflation = float(scipy.special.stdtrit(spare, 0.975) / scipy.special.ndtri(0.975)) ** 2
         inflation = 1.0 if model.known_noise else inflation
+        spectrum = model.basis, model.spectral(point.variances)[: model.basis.size]
         if not isinstance(point, ExactPoint) or not model.parameters:
-            return cls(inflation, None, _tail(point))
+            return cls(inflation, None, _tail(point), {}, spectrum)
         root = _covariance_root(best, _profile_correction(best) + outside) * math.sqrt(inflation)
-        return cls(inflation, _deviations(point, root), _tail(point), _standard_errors(point, root))
+        return cls(inflation, _deviations(point, root), _tail(point), _standard_errors(point, root), spectrum)
 
     def with_surprises(self, point: Point, rows: np.ndarray) -> Doubts:
         """Near rows that the prior could not foresee, the field is as uncertain as a jackknife of those rows shows."""

@@ -15,12 +15,14 @@ from physkern.data.sample import Sample
 from physkern.data.screening import Gate
 from physkern.data.sums import Sums
 from physkern.inference import constants
-from physkern.inference.answer import Answer
+from physkern.inference.answer import Answer, GlobalAnswer
 from physkern.inference.diagnostics import check_stream
 from physkern.inference.outliers import threshold
+from physkern.inference.record import Record
 from physkern.inference.request import Request
 from physkern.inference.review import first_gate, split_suspects
-from physkern.inference.source import HeldSource, Source, source_of
+from physkern.inference.source import HeldSource, Source
+from physkern.inference.windowing import answered
 from physkern.model.operators import IDENTITY
 from physkern.spaces.basis import Basis, ball_of_size
 from physkern.spaces.torus import Torus
@@ -51,15 +53,19 @@ class Fit:
             return fit._answered(fit.answer)
         if not len(sample.rows):
             raise ValueError("sample_weight is zero for nearly every row")
-        answer = Answer(request, source_of(rows, sample, _heaviest(request, sample), request.is_robust))
-        systems = [group.system for group in answer.posterior.groups]
-        count = min(system.count for system in systems) + len(answer.outliers) if len(systems) == 1 else _counted(rows)
-        sums = answer.source.latest_sums() if len(systems) == 1 else None
-        return cls(request, count, sample, sums, is_open=sums is not None)._answered(answer)
+        answer = answered(request, Record(rows, sample, _heaviest(request, sample), request.is_robust)).warned()
+        if isinstance(answer, GlobalAnswer) and len(answer.posterior.groups) == 1:
+            count = answer.posterior.groups[0].system.count + len(answer.outliers)
+            return cls(request, count, sample, answer.source.latest_sums())._answered(answer)
+        return cls(request, _counted(rows), sample, is_open=False)._answered(answer)
 
     @classmethod
     def of_instruments(cls, request: Request, instruments: Sequence[Instrument], count: int) -> Fit:
-        return cls(request, count, is_open=False)._answered(Answer(request, HeldSource(instruments)))
+        if len(instruments) == 1 and instruments[0].reads_values:
+            answer = answered(request, Record.of_instrument(instruments[0]))
+        else:
+            answer = GlobalAnswer(request, HeldSource(instruments))
+        return cls(request, count, is_open=False)._answered(answer.warned())
 
     def _answered(self, answer: Answer) -> Fit:
         vars(self)["answer"] = answer
@@ -116,8 +122,8 @@ class Fit:
         before, sums = self.request, self.sums
         if not self.is_open:
             raise ValueError(
-                "partial_fit cannot add to a fit of Readings, sensors or covariates, nor to one of several targets on "
-                "many rows; begin the stream with partial_fit"
+                "partial_fit cannot add to a fit of Readings, sensors or covariates, nor to one on many rows that has "
+                "several targets or windows; begin the stream with partial_fit"
             )
         if request.target_shape != before.target_shape:
             raise ValueError(f"y has rows of shape {request.target_shape}, but earlier ones had {before.target_shape}")
@@ -150,16 +156,17 @@ class Fit:
         request, sample, heaviest = self.request, self.sample, _heaviest(self.request, self.sample)
         if self.sums is None:
             assert sample is not None
-            return Answer(request, source_of(None, sample, heaviest, request.is_robust))
+            record = Record.held(sample.rows, heaviest, request.is_robust)
+            return answered(request, record).warned()
         if sample is None or self.suspects is None:
-            return Answer(request, Source(self.sums, None if sample is None else sample.rows))
-        return self._answer_of_a_stream(self.sums, sample.rows, self.suspects, heaviest)
+            return GlobalAnswer(request, Source(self.sums, None if sample is None else sample.rows)).warned()
+        return self._answer_of_a_stream(self.sums, sample.rows, self.suspects, heaviest).warned()
 
     def _answer_of_a_stream(self, sums: Sums, sample: Rows, suspects: Rows, heaviest: float) -> Answer:
         """The suspects are judged by the fit of the other rows, and those that it bears out join them."""
         request = self.request
         others = sample.take(np.flatnonzero(~np.isin(np.asarray(sample.numbers), np.asarray(suspects.numbers))))
-        answer = Answer(request, Source(sums, others))
+        answer = GlobalAnswer(request, Source(sums, others))
         if not request.is_robust:
             return answer
         field = answer.posterior.field
@@ -172,7 +179,9 @@ class Fit:
         outliers = split_suspects(suspects.take(gate.suspects(suspects)), gate, sample, self.row_count)[1]
         admitted = suspects.take(np.flatnonzero(~np.isin(np.asarray(suspects.numbers), outliers)))
         if len(admitted):
-            answer = Answer(request, Source(sums + Sums.of(admitted, sums.basis, sums.tolerance, heaviest), others))
+            answer = GlobalAnswer(
+                request, Source(sums + Sums.of(admitted, sums.basis, sums.tolerance, heaviest), others)
+            )
         answer.outliers = outliers
         check_stream(others, gate, self.row_count)
         return answer

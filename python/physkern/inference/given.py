@@ -49,7 +49,7 @@ def given_values(task: Task, beliefs: tuple[str, ...], targets: int, fit: Callab
             # Noise of their own keeps the fit from resolving exact values to the last digit.
             noise = constants.GIVEN_ACCURACY * np.random.default_rng(0).standard_normal((len(points), varies.sum()))
             rows = Rows(list(points.T), list((values[:, varies] / spreads[varies] + noise).T))
-            problem = replace(task.problem, operator=None, source=0.0, conditions=(), fit_intercept=True, observed=())
+            problem = task.problem.without_beliefs()
             source = HeldSource([Instrument(rows.sample(constants.GIVEN_POINTS))])
             found.append(Given(name, operator, points, values, fit(Task(problem, source, {}, False))))
     return found

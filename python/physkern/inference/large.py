@@ -9,6 +9,7 @@ import numpy as np
 
 from physkern.assembly.forms import Diagonal, Form
 from physkern.assembly.integrals import mean_square
+from physkern.inference import constants
 from physkern.inference.evidence import Point, Slopes
 from physkern.inference.model import PHYSICS, Model
 from physkern.inference.parameters import Values
@@ -21,6 +22,7 @@ from physkern.support.errors import ConvergenceError
 
 _LARGEST_COARSE = 3600
 _PATIENCE = 150  # iterations
+_SHARE = 0.1  # of the least gain that matters, that the error of a solve may take
 
 
 def prior_form(model: Model, values: Values) -> Form:
@@ -54,7 +56,8 @@ class LargePoint(Point):
         prior = prior_form(model, values)
         risk = data + prior
         # An error e in the field changes the evidence by about n e² / σ².
-        tolerance = np.sqrt((latest.noise if latest else sums.variance / 100 + sums.noise_floor) / sums.count)
+        noise = latest.noise if latest else sums.variance / 100 + sums.noise_floor
+        tolerance = np.sqrt(_SHARE * constants.APPROXIMATE_TOLERANCE * model.basis.size * noise / sums.count)
         tolerance = np.maximum(tolerance, 1e-6 * np.sqrt(sums.variance))
         solver = ConjugateGradients(risk, mean_square(model.basis, model.problem.domain), _LARGEST_COARSE)
         self.theta, error, _ = solver.solve(risk.rhs, tolerance, latest.theta if latest else None, _PATIENCE)

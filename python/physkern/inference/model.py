@@ -47,6 +47,7 @@ class Task:
     source: Source
     given: Values  # parameters that the user has set
     may_iterate: bool
+    may_split: bool = False  # whether windows can take over where one basis is too small
 
     @cached_property
     def untested(self) -> float:

@@ -18,17 +18,14 @@ _SMALLEST_RADIUS = 1e-9
 def minimise(start: Candidate, steps: int = constants.MOST_STEPS, tolerance: float = constants.TOLERANCE) -> Candidate:
     """The best point found. It has `converged` if no step from it promises more than the tolerance."""
     model, best, radius = start.model, start, constants.LONGEST_STEP
-    tolerance = max(
-        tolerance,
-        (constants.TOLERANCE_PER_FUNCTION if model.is_exact else constants.APPROXIMATE_TOLERANCE)
-        * min(start.hypothesis.size, model.count),
-    )
+    tolerance = max(tolerance, tolerance_of(start))
     visited: list[tuple[np.ndarray, np.ndarray]] = []
     if not len(start.x):
         start.converged = True
         return start
     for _ in range(steps):
         gradient, hessian, _ = best.slopes
+        tolerance *= 2 ** min(1, model.step_cost / constants.MOST_WORK)  # costly steps must promise ever more
         visited.append((best.x, gradient))
         hessian = _with_secants(hessian, visited[-1 - _SECANTS :])
         movable = ~(((best.x <= model.lows) & (gradient > 0)) | ((best.x >= model.highs) & (gradient < 0)))
@@ -55,6 +52,13 @@ def minimise(start: Candidate, steps: int = constants.MOST_STEPS, tolerance: flo
         elif gained < promised / 5:
             radius = min(radius, abs(step).max()) / 2
     return best
+
+
+def tolerance_of(candidate: Candidate) -> float:
+    """A gain that is too small to be worth a step in a basis of this size."""
+    model = candidate.model
+    each = constants.TOLERANCE_PER_FUNCTION if model.is_exact else constants.APPROXIMATE_TOLERANCE
+    return each * min(candidate.hypothesis.size, model.count)
 
 
 def _rounded(step: np.ndarray, hessian: np.ndarray) -> np.ndarray:

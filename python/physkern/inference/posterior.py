@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import itertools
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from physkern.inference import constants
 from physkern.inference.doubts import Doubts
 from physkern.inference.systems import System
 from physkern.model.axes import Axes
-from physkern.model.operators import Operator, multipliers
+from physkern.model.domains import Box
+from physkern.model.operators import IDENTITY, Operator, multipliers
 from physkern.results.field import Field
 from physkern.spaces.basis import Basis
 from physkern.spaces.block import Block
 from physkern.spaces.covariates import CovariateColumns
 from physkern.spaces.space import Space
+from physkern.spaces.tapers import Taper
+from physkern.spaces.windows import OpenSpace, WindowedSpace
 from physkern.support.memory import require_memory, row_blocks
 from physkern.support.rows import Rows
+from physkern.support.threads import in_parallel
 
 
 class Group(NamedTuple):
@@ -27,6 +34,7 @@ class Group(NamedTuple):
     targets: np.ndarray
     system: System
     doubts: Doubts
+    is_open: bool = False  # whether points far from the rows get the mean and the prior's spread
 
     @property
     def scale(self) -> np.ndarray:
@@ -43,6 +51,15 @@ class Group(NamedTuple):
             for part in row_blocks(len(rows), doubts.deviations.coefficients[0].size):
                 variance[part] += (doubts.deviations.at(rows[part], operator, anywhere=True) ** 2).sum(axis=1)
         return variance
+
+    def far_variance(self, rows: Rows, operator: Operator) -> np.ndarray:
+        """Where no row has a say: that of the prior, and that of the mean."""
+        assert self.doubts.spectrum is not None
+        covariance, pieces = self.system.covariance, operator.pieces()
+        of_mean = covariance.factor.variances(np.eye(covariance.exact_size, 1, order="F"))
+        on_constants = sum(piece.on_constants * p for piece, p in zip(pieces, multipliers(pieces, rows), strict=True))
+        common = _stationary_variance(*self.doubts.spectrum, rows, operator) + of_mean * np.ravel(on_constants) ** 2
+        return np.outer(np.broadcast_to(common, len(rows)), self.doubts.inflation * self.scale**2)
 
     def blocks(self) -> list[Block]:
         """Those of a draw."""
@@ -65,20 +82,57 @@ class Group(NamedTuple):
         return np.concatenate(parts)
 
 
-class Posterior:
+class Posterior(ABC):
+    field: Field
+    solver = "cholesky"
+
+    @property
+    @abstractmethod
+    def noise_variance(self) -> np.ndarray:
+        """Of each target."""
+
+    @property
+    @abstractmethod
+    def effective_dimension(self) -> float:
+        """The mean over the targets."""
+
+    @abstractmethod
+    def variance(self, rows: Rows, operator: Operator) -> np.ndarray:
+        """With a column per target."""
+
+    @abstractmethod
+    def draw(self, count: int, rng: np.random.Generator) -> Field: ...
+
+    @abstractmethod
+    def forget_factors(self) -> None:
+        """They are made again when they are needed."""
+
+    def std(self, rows: Rows, operator: Operator) -> np.ndarray:
+        if len(rows):
+            self.field.space.check(rows)
+        shape = self.field.coefficients.shape[1:]
+        require_memory(len(rows) * (2 + 2 * math.prod(shape)), f"error bars at {len(rows):,} rows", "take fewer rows")
+        variance = self.variance(rows, operator)
+        return np.sqrt(variance, out=variance).reshape(len(rows), *shape)
+
+
+class GlobalPosterior(Posterior):
+    """One prior holds all over the domain."""
+
     def __init__(self, groups: Sequence[Group], axes: Axes, target_shape: tuple[int, ...]) -> None:
         self.groups = groups
+        self.solver = groups[0].system.solver
         self._axes = axes
         self._target_shape = target_shape
         self._targets = sum(len(group.targets) for group in groups)
-        space = _joined([block for group in groups for block in group.system.space.blocks])
+        space = self._joined([block for group in groups for block in group.system.space.blocks])
         coefficients, first = np.zeros((space.size, self._targets)), 0
-        for targets, system, _ in groups:
+        for targets, system, *_ in groups:
             coefficients[first : first + system.space.size, targets] = system.theta
             coefficients[first, targets] += system.shift
             first += system.space.size
         self.with_covariates = Field(space, coefficients.reshape(space.size, *target_shape), axes)
-        self.field = _without_covariates(self.with_covariates)
+        self.field = self._without_covariates(self.with_covariates)
 
     @property
     def noise_variance(self) -> np.ndarray:
@@ -89,17 +143,26 @@ class Posterior:
 
     @property
     def effective_dimension(self) -> float:
-        """The mean over the targets."""
         return sum(len(group.targets) * group.system.effective_dimension for group in self.groups) / self._targets
 
-    def std(self, rows: Rows, operator: Operator) -> np.ndarray:
-        if len(rows):
-            self.field.basis.torus.check(rows)
-        require_memory(len(rows) * (2 + 2 * self._targets), f"error bars at {len(rows):,} rows", "take fewer rows")
-        variance = np.empty((len(rows), self._targets))
+    def variance(self, rows: Rows, operator: Operator) -> np.ndarray:
+        variance, space = np.empty((len(rows), self._targets)), self.field.space
         for group in self.groups:
             variance[:, group.targets] = group.variance(rows, operator)
-        return np.sqrt(variance, out=variance).reshape(len(rows), *self._target_shape)
+        if isinstance(space, OpenSpace) and len(rows) and space.is_beyond(rows):
+            near = space.taper(rows)[:, None]
+            variance = near * variance + (1 - near) * self.far_variance(rows, operator)
+        return variance
+
+    def far_variance(self, rows: Rows, operator: Operator) -> np.ndarray:
+        variance = np.empty((len(rows), self._targets))
+        for group in self.groups:
+            variance[:, group.targets] = group.far_variance(rows, operator)
+        return variance
+
+    def forget_factors(self) -> None:
+        for group in self.groups:
+            group.system.forget_factors()
 
     def effects(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The slope on each of `count` covariates and its standard error, with a column per target."""
@@ -112,7 +175,8 @@ class Posterior:
         return slopes, errors
 
     def draw(self, count: int, rng: np.random.Generator) -> Field:
-        space = _joined([block for group in self.groups for block in group.blocks()])
+        blocks = [block for group in self.groups for block in group.blocks()]
+        space = Space(self.field.basis, *blocks[1:])
         what = f"count={count:,} draws of {space.size:,} functions"
         require_memory(space.size * count * self._targets, what, "lower count")
         coefficients, first = np.zeros((space.size, count, self._targets)), 0
@@ -121,23 +185,98 @@ class Posterior:
             for part in row_blocks(count, len(own) * len(group.targets)):
                 own[:, part, group.targets] = group.draw(part.stop - part.start, rng)
             first += len(own)
-        return _without_covariates(
-            Field(space, coefficients.reshape(space.size, count, *self._target_shape), self._axes)
+        draws = Field(space, coefficients.reshape(space.size, count, *self._target_shape), self._axes)
+        return self._without_covariates(draws)
+
+    def _joined(self, blocks: list[Block]) -> Space:
+        assert isinstance(blocks[0], Basis)
+        return (OpenSpace if self.groups[0].is_open else Space)(blocks[0], *blocks[1:])
+
+    @staticmethod
+    def _without_covariates(field: Field) -> Field:
+        space = field.space
+        kept = [index for index, block in enumerate(space.blocks) if not isinstance(block, CovariateColumns)]
+        if len(kept) == len(space.blocks):
+            return field
+        coefficients = np.concatenate([field.coefficients[space.slices[index]] for index in kept])
+        return Field(type(space)(space.basis, *(space.blocks[index] for index in kept[1:])), coefficients, field.axes)
+
+
+class WindowedPosterior(Posterior):
+    """Windows that overlap have seen many of the same rows, so their variances are blended as their means are.
+
+    Where no window reaches, the coarse fit stands, and the detail that it takes for noise counts in its variance.
+    """
+
+    def __init__(
+        self, coarse: GlobalPosterior, tapers: Sequence[Taper], windows: Sequence[Posterior], is_open: bool
+    ) -> None:
+        self._is_open = is_open
+        self._coarse = coarse
+        self._tapers = tapers
+        self._windows = windows
+        self.field = self._blend([each.field for each in (coarse, *windows)])
+
+    def _blend(self, fields: list[Field]) -> Field:
+        space = WindowedSpace(fields[0].space, self._tapers, [field.space for field in fields[1:]], self._is_open)
+        return Field(space, np.concatenate([field.coefficients for field in fields]), fields[0].axes)
+
+    @property
+    def noise_variance(self) -> np.ndarray:
+        return np.mean([window.noise_variance for window in self._windows], axis=0)
+
+    @property
+    def effective_dimension(self) -> float:
+        """Each window's counts for the share of its box that its taper holds."""
+        total = 0.0
+        for taper, window in zip(self._tapers, self._windows, strict=True):
+            box = Box(window.field.basis.torus.lower, window.field.basis.torus.upper)
+            total += window.effective_dimension * float(taper(Rows.at(box.scatter(256))).mean())
+        return total
+
+    def variance(self, rows: Rows, operator: Operator) -> np.ndarray:
+        assert isinstance(self.field.space, WindowedSpace)
+        supports = self.field.space.supports(rows)
+        busy = [index for index, support in enumerate(supports) if len(support)]
+
+        def own_variance(index: int) -> np.ndarray:
+            variance = self._windows[index].variance(rows.take(supports[index]), operator)
+            if len(self._windows) > constants.MOST_KEPT_FACTORS:
+                self._windows[index].forget_factors()
+            return variance
+
+        variance, left = np.zeros((len(rows), self.field.coefficients[0].size)), np.ones(len(rows))
+        for index, own in zip(busy, in_parallel(own_variance, busy, "error bars"), strict=True):
+            weights = self._tapers[index](rows.take(supports[index]))
+            variance[supports[index]] += weights[:, None] * own
+            left[supports[index]] -= weights
+        if len(bare := np.flatnonzero(left > 1e-9)):
+            variance[bare] += left[bare, None] * self._coarse_variance(rows.take(bare), operator)
+        return variance
+
+    def _coarse_variance(self, rows: Rows, operator: Operator) -> np.ndarray:
+        unresolved = np.maximum(self._coarse.noise_variance - self.noise_variance, 0)
+        # An operator scales that detail as it scales the fit of a window.
+        window = self._windows[0].field
+        points = Rows.at(Box(window.basis.torus.lower, window.basis.torus.upper).scatter(256))
+        spread = window.at(points, IDENTITY).reshape(len(points), -1).var(axis=0) + np.finfo(float).tiny
+        gain = (
+            1.0 if operator == IDENTITY else window.at(points, operator).reshape(len(points), -1).var(axis=0) / spread
         )
+        return self._coarse.variance(rows, operator) + unresolved * gain
 
+    def draw(self, count: int, rng: np.random.Generator) -> Field:
+        what = f"count={count:,} draws of {self.field.space.size:,} functions"
+        require_memory(8 * self.field.coefficients.size * count, what, "lower count")
+        fields = [self._coarse.draw(count, rng)]
+        for window in self._windows:
+            fields.append(window.draw(count, rng))
+            window.forget_factors()
+        return self._blend(fields)
 
-def _without_covariates(field: Field) -> Field:
-    space = field.space
-    kept = [index for index, block in enumerate(space.blocks) if not isinstance(block, CovariateColumns)]
-    if len(kept) == len(space.blocks):
-        return field
-    coefficients = np.concatenate([field.coefficients[space.slices[index]] for index in kept])
-    return Field(_joined([space.blocks[index] for index in kept]), coefficients, field.axes)
-
-
-def _joined(blocks: list[Block]) -> Space:
-    assert isinstance(blocks[0], Basis)
-    return Space(blocks[0], *blocks[1:])
+    def forget_factors(self) -> None:
+        for each in (self._coarse, *self._windows):
+            each.forget_factors()
 
 
 def _stationary_variance(basis: Basis, variances: np.ndarray, rows: Rows, operator: Operator) -> np.ndarray:

@@ -13,7 +13,7 @@ from physkern.assembly.integrals import over_domain, over_points, over_torus
 from physkern.assembly.sobolev import SobolevNorm
 from physkern.model.axes import Axes
 from physkern.model.conditions import Condition, as_conditions
-from physkern.model.domains import Domain
+from physkern.model.domains import Box, Domain, Region
 from physkern.model.operators import HIGHEST_ORDER, Bounds, Operator, Piece
 from physkern.results.field import Field
 from physkern.solvers.dense import factorise
@@ -157,6 +157,25 @@ class Problem:
         return replace(
             self, source=source, conditions=tuple(condition.of_targets(targets) for condition in self.conditions)
         )
+
+    def without_beliefs(self) -> Problem:
+        return replace(self, operator=None, source=0.0, conditions=(), fit_intercept=True, norm="periodic", observed=())
+
+    def within(self, lower: np.ndarray, upper: np.ndarray) -> Problem:
+        """In a box, with the conditions' points that lie there."""
+        whole = self.domain
+        domain: Domain = Box(lower, upper, whole.periodic)
+        if self.operator is not None and not isinstance(whole, Box):
+            inside = whole.contains(domain.scatter(1024))
+            domain = Region(whole.contains, lower, upper) if inside.any() and not inside.all() else domain
+        conditions = (condition.within(lower, upper) for condition in self.conditions)
+        return replace(self, domain=domain, conditions=tuple(each for each in conditions if len(each.points)))
+
+    def with_unknowns(self, values: dict[str, float]) -> Problem:
+        """With these numbers in their place."""
+        units = np.ones(self.domain.dimension)
+        conditions = tuple(condition.resolved(condition.weight, values, units) for condition in self.conditions)
+        return replace(self, operator=self.operator and self.operator.substitute(values), conditions=conditions)
 
     def leaves_constant_free(self, settings: Settings) -> bool:
         """Whether the penalty vanishes on constants, so that the intercept has no prior."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.optimize
 
-from physkern.data.sums import Sums
+from physkern.data.sums import transforms_of
 from physkern.inference import constants
 from physkern.inference.evidence import Point
 from physkern.inference.hypothesis import Hypothesis
@@ -116,8 +116,8 @@ def _beyond(point: Point, known: np.ndarray) -> Iterator[Survey]:
         shapes.append(np.full(dimension, min(4 * count, constants.SURVEY_FUNCTIONS) ** (1 / dimension) / 2))
     for modes in shapes:
         box = Basis.box(torus, modes.astype(int).tolist())
-        sums = Sums.of(rows, box, _SURVEY_TOLERANCE).about(np.zeros(len(rows.y)))
-        yield _survey(point, known, box, sums.form(box).rhs, len(rows))
+        sums = box.pick(transforms_of(box, rows, rows.y, 1, _SURVEY_TOLERANCE)) / rows.all_weights.sum()
+        yield _survey(point, known, box, box.to_real(box.scale[:, None] * sums), len(rows))
 
 
 def _survey(point: Point, known: np.ndarray, box: Basis, residuals: np.ndarray, count: int) -> Survey:

@@ -11,6 +11,7 @@ from physkern.inference.answer import Answer
 from physkern.inference.hypothesis import Hypothesis
 from physkern.inference.problem import Problem, Settings
 from physkern.inference.spectra import Line, Matern
+from physkern.inference.windowing import WindowedAnswer
 from physkern.results.summary import Summary, numbers
 
 _RESIDUAL_POINTS = 4096
@@ -18,15 +19,11 @@ _RESIDUAL_POINTS = 4096
 
 def summarise(answer: Answer, rows: int, noise_std: np.ndarray, effects: dict[str, str]) -> Summary:
     problem, posterior = answer.request.problem, answer.posterior
-    settings = {"functions": f"{posterior.field.space.size:,}, by {posterior.groups[0].system.solver}"}
+    settings = {"functions": f"{posterior.field.space.size:,}, by {posterior.solver}"}
     if answer.prior is None:
         settings |= _sobolev_lines(answer.sobolev[0])
     else:
-        for targets, hypothesis in answer.prior.groups:
-            label = f" of target {', '.join(map(str, targets[:3]))}{'…' * (len(targets) > 3)}" * (
-                len(answer.prior.groups) > 1
-            )
-            settings |= {name + label: words for name, words in _prior_lines(problem, hypothesis).items()}
+        settings |= _chosen_lines(answer)
     if len(answer.outliers):
         settings["outliers"] = (
             f"{len(answer.outliers):,} set aside: rows {', '.join(map(str, answer.outliers[:5]))}"
@@ -40,6 +37,25 @@ def summarise(answer: Answer, rows: int, noise_std: np.ndarray, effects: dict[st
     return replace(summary, pde_residual=residual, relative_residual=relative, physics_gain=answer.physics_gain())
 
 
+def _chosen_lines(answer: Answer) -> dict[str, str]:
+    if isinstance(answer, WindowedAnswer):
+        middle = answer.windows[len(answer.windows) // 2]
+        widths = middle.request.problem.domain.width / _units(middle.request.problem)
+        return {"windows": f"{len(answer.windows):,}; the middle one is {numbers(widths)} wide"} | _chosen_lines(middle)
+    assert answer.prior is not None
+    lines: dict[str, str] = {}
+    for targets, hypothesis in answer.prior.groups:
+        label = ""
+        if len(answer.prior.groups) > 1:
+            label = f" of target {', '.join(map(str, targets[:3]))}{'…' * (len(targets) > 3)}"
+        lines |= {name + label: words for name, words in _prior_lines(answer.request.problem, hypothesis).items()}
+    return lines
+
+
+def _units(problem: Problem) -> np.ndarray:
+    return problem.axes.units(problem.domain.dimension)
+
+
 def _sobolev_lines(settings: Settings) -> dict[str, str]:
     return {
         "smoothness": str(settings.smoothness),
@@ -51,7 +67,7 @@ def _sobolev_lines(settings: Settings) -> dict[str, str]:
 
 
 def _prior_lines(problem: Problem, hypothesis: Hypothesis) -> dict[str, str]:
-    values, width = hypothesis.values, problem.domain.width / problem.axes.units(problem.domain.dimension)
+    values, width = hypothesis.values, problem.domain.width / _units(problem)
     scales = [component for component in hypothesis.components if isinstance(component, Matern)]
     peaks = [component for component in hypothesis.components if isinstance(component, Line)]
     lines = {}

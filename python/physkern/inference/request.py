@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from physkern.assembly.sobolev import sobolev_weights
 from physkern.data.sums import COARSEST_TOLERANCE, FINEST_TOLERANCE
 from physkern.inference import constants
 from physkern.inference.hypothesis import Hypothesis
+from physkern.inference.layout import Window
 from physkern.inference.model import PHYSICS, condition_name
 from physkern.inference.parameters import unknown_values
 from physkern.inference.problem import Problem, Settings
@@ -27,10 +28,16 @@ _MARGIN = 1e-4  # of the error of the sums, under the penalty that keeps the sys
 class ChosenPrior:
     """All that a search chose, for each group of targets. It comes from `settings_`, and spares another search."""
 
-    groups: tuple[tuple[np.ndarray, Hypothesis], ...]
+    groups: tuple[tuple[np.ndarray, Hypothesis], ...]  # with windows, those of the coarse fit
+    windows: tuple[tuple[Window, ChosenPrior], ...] = ()
+    unknowns: tuple[dict[str, float], dict[str, float]] | None = None  # that windows share, and their standard errors
+
+    @property
+    def size(self) -> int:
+        return sum(hypothesis.size for _, hypothesis in self.groups) + sum(own.size for _, own in self.windows)
 
     def __repr__(self) -> str:
-        return f"<ChosenPrior of {sum(hypothesis.size for _, hypothesis in self.groups):,} functions>"
+        return f"<ChosenPrior of {self.size:,} functions>"
 
     def __deepcopy__(self, memo: object) -> ChosenPrior:
         return self
@@ -76,6 +83,13 @@ class Request:
         return bool(is_open) and self.problem.norm == "periodic"
 
     @property
+    def may_split(self) -> bool:
+        """Whether the domain may be cut into windows. Any number that the user gives is meant for the whole."""
+        is_open = self.is_rich and set(self.given()) <= {PHYSICS if self.problem.operator is None else ""}
+        is_open = is_open and self.basis is None and self.solver == "auto"
+        return is_open and self.problem.domain.dimension in constants.FIRST_PASS
+
+    @property
     def tolerance(self) -> float:
         """How exact the sums must be. They err at the highest frequencies, where the penalty is the largest."""
         if not self.is_fixed or self.basis is None:
@@ -84,6 +98,19 @@ class Request:
         corner = (2 * np.pi * np.array(self.basis.extent) * settings.length_scale / torus.period)[None] ** 2
         penalty = settings.lambda_sobolev * torus.volume * sobolev_weights(corner, settings.smoothness)[0]
         return float(np.clip(_MARGIN * penalty, FINEST_TOLERANCE, COARSEST_TOLERANCE))
+
+    def without_beliefs(self) -> Request:
+        return self._about(self.problem.without_beliefs())
+
+    def within(self, window: Window) -> Request:
+        return self._about(self.problem.within(window.lower, window.upper))
+
+    def with_unknowns(self, values: dict[str, float]) -> Request:
+        return self._about(self.problem.with_unknowns(values))
+
+    def _about(self, problem: Problem) -> Request:
+        """Another problem, with nothing set."""
+        return replace(self, problem=problem, settings=problem.settings("auto", "auto", "auto", "auto"), prior=None)
 
     def given(self) -> dict[str, float]:
         """The settings that have numbers, as parameters."""

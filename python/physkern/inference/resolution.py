@@ -169,8 +169,9 @@ def resolve(
 
 def largest_size(task: Task, point: Point, budget: int, hypothesis: Hypothesis) -> int:
     """The approximate evidence knows no faces and no shared errors, and needs rows enough to decide the detail."""
-    must_be_exact = hypothesis.faces or hypothesis.errors or not task.source.is_plain
-    return min(budget, max(exact_budget(task, hypothesis), 0 if must_be_exact else 2 * point.model.count))
+    needs_rows = hypothesis.faces or hypothesis.errors or not task.source.is_plain
+    must_be_exact = needs_rows or (task.may_split and hypothesis.beliefs)  # windows are the quicker way
+    return min(budget, max(exact_budget(task, hypothesis), 0 if must_be_exact else point.model.count))
 
 
 def may_stretch(task: Task, hypothesis: Hypothesis, ceiling: Basis | None) -> bool:
@@ -182,7 +183,8 @@ def _stretch_for(waves: Ranked, torus: Torus, density: float) -> np.ndarray:
     """Narrow along an axis with many turns. Wide along one with so few that the first frequencies still hold them."""
     turns = abs(waves.frequencies[waves.variances * density > 1]).max(axis=0, initial=0) / torus.stretch
     roomy = constants.FIRST_REACH.get(torus.dimension, 0) / (turns + constants.SPARE_TURNS)
-    is_wavy = (turns > constants.NARROW_FROM) & (len(waves.frequencies) > constants.FIRST_FUNCTIONS)
+    is_wavy = turns > constants.NARROW_FROM[min(torus.dimension, 3)]
+    is_wavy &= len(waves.frequencies) > constants.FIRST_FUNCTIONS
     return np.where(is_wavy, constants.NARROW_STRETCH, np.clip(np.floor(roomy), 2, constants.WIDEST_STRETCH))
 
 

@@ -22,7 +22,7 @@ from physkern.inference.spectra import Matern
 from physkern.model.operators import IDENTITY
 from physkern.support.rows import Rows
 
-_UNCHANGED_SHARE = 0.01  # of many outliers; some always lie on the threshold
+_UNCHANGED_SHARE = 0.01  # of many outliers, or of the degrees of freedom; some rows always lie on the threshold
 
 
 class Outcome(NamedTuple):
@@ -50,6 +50,7 @@ def _of_held_rows(task: Task, searcher: Callable[[Task], Search], is_rough: bool
         kept = [each.take(np.flatnonzero(~own.aside)) for each, own in zip(instruments, verdicts, strict=True)]
         search = searcher(replace(task, source=HeldSource(kept)))
         best = search.resumed(best) if best and is_final else search.rough()
+        is_final |= search.is_direct
         found, is_settled = _judged(best, instruments, verdicts, reviews, 1 if is_final else constants.ROUGH_LENIENCY)
         if is_settled and not is_final and not is_rough:
             best, reviews, is_final = search.run(), 0, True
@@ -78,7 +79,7 @@ def first_gate(problem: Problem, sample: Rows, heaviest: float) -> Gate:
     few = sample.sample(constants.SCREENED_ROWS)
     if not gross(few).any():
         return range_gate(few, heaviest)
-    plain = replace(problem, operator=None, source=0.0, conditions=(), fit_intercept=True, norm="periodic")
+    plain = problem.without_beliefs()
     task = Task(plain, HeldSource([Instrument(few)]), {}, False)
     rough = _of_held_rows(task, lambda own: Search(own, Matern("field", len(few.x)), None), is_rough=True)
     return gate_about(rough.best, 2 * threshold(len(rough.outliers), len(few)), heaviest)
@@ -116,7 +117,8 @@ def _of_many_rows(task: Task, source: RowSource, searcher: Callable[[Task], Sear
         changed = np.setxor1d(aside, outliers, assume_unique=True)
         entering = np.isin(np.asarray(screened.suspects.numbers), np.setdiff1d(changed, aside, assume_unique=True))
         is_slight = not entering.any() or abs(gate.excesses(screened.suspects.take(np.flatnonzero(entering)))).max() < 2
-        if len(changed) <= _UNCHANGED_SHARE * len(aside) and is_slight:
+        allowed = _UNCHANGED_SHARE * max(len(aside), best.point.dimension * (review > 0))
+        if len(changed) <= allowed and is_slight:
             break
         source, aside = RowSource(rows, sample, heaviest, gate, admitted), outliers
     assert best is not None and aside is not None

@@ -13,7 +13,7 @@ from physkern.inference.hypothesis import Hypothesis
 from physkern.inference.model import AVERAGED_PHYSICS, PHYSICS, Model, Task, noise_weights
 from physkern.inference.noise import possible_drifts, possible_offsets
 from physkern.inference.objective import Candidate, evaluate
-from physkern.inference.optimiser import minimise
+from physkern.inference.optimiser import minimise, tolerance_of
 from physkern.inference.proposals import proposals
 from physkern.inference.resolution import (
     Resolved,
@@ -41,6 +41,12 @@ from physkern.support.progress import progress
 
 def optimised(task: Task, start: Hypothesis, steps: int = constants.MOST_STEPS) -> Candidate:
     return minimise(_solvable(task, start), steps)
+
+
+def trimmed(task: Task, hypothesis: Hypothesis) -> Hypothesis:
+    """With only the functions that its spectra call for, if those are fewer."""
+    lean = resolve(task, hypothesis, _solvable(task, hypothesis).point, None, hypothesis.size).hypothesis
+    return lean if lean.size < hypothesis.size and lean.basis.torus == hypothesis.basis.torus else hypothesis
 
 
 def _most_probable(candidates: Iterable[Candidate]) -> Candidate:
@@ -79,8 +85,12 @@ class Search:
         given: Sequence[Given] = (),
         chosen: Hypothesis | None = None,
         may_add_components: bool = True,
+        adapts: bool = False,
+        budget: int = constants.MOST_FUNCTIONS,
     ) -> None:
+        """A `chosen` hypothesis stands as it is, unless it `adapts` to rows that clearly call for that."""
         self._chosen = chosen
+        self._adapts = adapts
         self._given = list(given)
         self._rough: Candidate | None = None
         self._task = task
@@ -89,7 +99,8 @@ class Search:
         self._modes = modes
         self._is_fixed = modes is not None and modes.size <= constants.MOST_EXACT
         self._ceiling = modes if modes is not None or task.source.is_rereadable else task.source.latest_sums().basis
-        self._budget = constants.MOST_FUNCTIONS if task.may_iterate else constants.MOST_EXACT
+        self._budget = min(budget, constants.MOST_FUNCTIONS if task.may_iterate else constants.MOST_EXACT)
+        self.is_direct = chosen is not None or budget <= constants.ROUGH_FUNCTIONS  # so the rough fit is the last
         self._work = 0.0
         self.lost: Hypothesis | None = None  # what a budget kept out of the last round
 
@@ -112,9 +123,19 @@ class Search:
 
     def run(self) -> Candidate:
         if self._chosen is not None:
-            self._last_exact = optimised(self._task, self._chosen, steps=0)
-            return self._last_exact
+            best = self._last_exact = _solvable(self._task, self._chosen)
+            return self._adapted(best) if self._adapts else minimise(best, steps=0)
+        if self.is_direct:
+            return self.rough()
         return self._with_shared_errors(self._with_untested_physics(self._under_the_beliefs()))
+
+    def _adapted(self, start: Candidate) -> Candidate:
+        """It is refined only if the steps have not brought it back to about the functions that it has."""
+        best = minimise(start, tolerance=constants.BORROWED_TOLERANCE * (start.point.dimension + len(start.x)))
+        if not best.steps:
+            return best
+        wider = self._resolved(best.hypothesis, best, self._budget)
+        return self.refined(minimise(best)) if wider.gain > best.point.dimension + constants.WORTHWHILE else best
 
     def _under_the_beliefs(self) -> Candidate:
         task, plain = self._task, self.rough()
@@ -231,7 +252,9 @@ class Search:
             promise = worthwhile * min(1, (wider.hypothesis.size / constants.MOST_EXACT) ** 2)
             is_full = best.hypothesis.size >= largest_size(self._task, best.point, budget, best.hypothesis) - 1
             should_grow = is_paying and wider.gain > promise and not is_full
-            trial = self._with_a_component(best, budget, wider.gain if should_grow else 0.0)
+            trial = None
+            if best.model.is_exact or not is_full:  # else a component would only shuffle the functions
+                trial = self._with_a_component(best, budget, wider.gain if should_grow else 0.0)
             if trial is not None:
                 is_paying = True
             elif should_grow:
@@ -270,7 +293,7 @@ class Search:
         """The best of the proposals that foresee at least this gain, if the objective bears it out."""
         if self._work > constants.MOST_WORK:
             least_gain = max(least_gain, best.model.count / 2)
-        found, gained = None, constants.WORTHWHILE
+        found, gained = None, max(constants.WORTHWHILE, tolerance_of(best))
         for foreseen, rivals in (
             proposals(best.point, best.hypothesis, budget > constants.ROUGH_FUNCTIONS) if self._is_rich else ()
         ):
@@ -286,7 +309,7 @@ class Search:
 
     def _minimised(self, start: Candidate) -> Candidate:
         best = minimise(start)
-        self._work += best.steps * best.model.step_cost
+        self._work += (best.steps + 1) * best.model.step_cost
         return best
 
     def _resolved(self, hypothesis: Hypothesis, latest: Candidate, budget: int, jumps: bool = False) -> Resolved:

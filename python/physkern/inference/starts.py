@@ -12,13 +12,17 @@ from physkern.inference import constants
 from physkern.inference.evidence import Point
 from physkern.inference.hypothesis import FACE_STRETCH, Face, Hypothesis
 from physkern.inference.model import DOMAIN_NORM, PHYSICS, Model, Task, condition_name, noise_weights
+from physkern.inference.noise import possible_drifts, possible_offsets
 from physkern.inference.objective import evaluate
 from physkern.inference.parameters import Values, unknown_parameter
+from physkern.inference.problem import Problem
 from physkern.inference.resolution import ranked
+from physkern.inference.source import Source
 from physkern.inference.spectra import Component
 from physkern.model.domains import Box
 from physkern.spaces.basis import Basis, ball_of_size, lexicographic
 from physkern.spaces.faces import root_count
+from physkern.spaces.torus import Torus
 
 
 def plain_start(task: Task, basis: Basis, component: Component) -> Hypothesis:
@@ -32,6 +36,21 @@ def plain_start(task: Task, basis: Basis, component: Component) -> Hypothesis:
     signal = constants.FIRST_SIGNAL if model.known_noise is None else 1 + model.variance.mean() / model.known_noise
     variance = model.spectral(model.variances(hypothesis.values)).sum() or 1.0
     return hypothesis.with_values({component.size: math.log(signal * model.count / variance)})
+
+
+def moved(hypothesis: Hypothesis, count: int, source: Source, problem: Problem) -> Hypothesis | None:
+    """One that was found for `count` rows, as a start for those of a source in another box of the same widths."""
+    if problem.conditions or callable(problem.source) or (hypothesis.faces and not source.instruments):
+        return None
+    basis = Basis(Torus.around(problem.domain, hypothesis.basis.torus.stretch), hypothesis.basis.frequencies)
+    own_count = len(source.instruments[0]) if source.instruments else source.sums(basis).count
+    # Variances are in units of the noise over the count of rows, and so weights are in the inverse.
+    step = math.log(own_count / count)
+    values = {spectrum.size: hypothesis.values[spectrum.size] + step for spectrum in hypothesis.spectra}
+    values |= {name: hypothesis.values[name] - step for name in hypothesis.beliefs}
+    possible = (*possible_offsets(source.instruments), *possible_drifts(source.instruments, bool(hypothesis.beliefs)))
+    errors = tuple(error for error in hypothesis.errors if error in possible)
+    return replace(hypothesis, basis=basis, errors=errors).with_values(values)
 
 
 def stated_beliefs(task: Task) -> tuple[str, ...]:

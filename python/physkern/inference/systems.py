@@ -13,8 +13,8 @@ from physkern.assembly.integrals import mean_square
 from physkern.assembly.sobolev import sobolev_weights
 from physkern.data.sums import Sums, boxes_fit
 from physkern.inference.covariance import Covariance, SplitCovariance
+from physkern.inference.evidence import Point
 from physkern.inference.exact import ExactPoint
-from physkern.inference.hypothesis import Hypothesis
 from physkern.inference.large import local_precisions, prior_form
 from physkern.inference.model import Model, Task
 from physkern.inference.problem import Problem, Settings, prior_mean
@@ -39,6 +39,9 @@ _CUBE_PER_GRID_POINT = 2e6
 # Errors of the field in the domain, as root mean squares and relative to its variation.
 _CG_TOLERANCE = 1e-6
 _ERROR_LIMIT = 1e-3
+_ERROR_BAR_SHARE = 0.02  # of the typical error bar, that an automatic solve may add
+
+_CACHES = ("covariance", "_data", "_prior", "_risk", "_factor", "_model")
 
 
 def resolve_solver(solver: str, basis: Basis) -> str:
@@ -58,8 +61,11 @@ class System(ABC):
     count: int
 
     def __getstate__(self) -> dict[str, Any]:
-        caches = ("covariance", "_data", "_prior", "_risk", "_factor", "_model")
-        return {name: value for name, value in vars(self).items() if name not in caches}
+        return {name: value for name, value in vars(self).items() if name not in _CACHES}
+
+    def forget_factors(self) -> None:
+        for name in _CACHES:
+            vars(self).pop(name, None)
 
     @property
     @abstractmethod
@@ -106,6 +112,10 @@ class FactoredSystem(System):
 class FourierSystem(System):
     """In a Fourier basis alone, where every term is a form that needs no matrix."""
 
+    _sample: Rows | None = None
+    _start: np.ndarray | None = None  # of an iteration
+    _harmless_error: np.ndarray | float = 0.0  # of the field
+
     def __init__(self, problem: Problem, basis: Basis, sums: Sums, solver: str, has_free_constant: bool) -> None:
         self.problem = problem
         self.basis = basis
@@ -148,13 +158,14 @@ class FourierSystem(System):
     def _by_iteration(self) -> np.ndarray:
         solver = ConjugateGradients(self._risk, mean_square(self.basis, self.problem.domain))
         scale = np.maximum(np.sqrt(self.sums.variance), self._size_on_domain(solver.coarse_solution(self._risk.rhs)))
-        theta, error, iterations = solver.solve(self._risk.rhs, _CG_TOLERANCE * scale)
-        if not (error <= _CG_TOLERANCE * scale).all():
+        tolerance = np.maximum(_CG_TOLERANCE * scale, self._harmless_error)
+        theta, error, iterations = solver.solve(self._risk.rhs, tolerance, self._start)
+        if not (error <= tolerance).all():
             message = (
                 f"conjugate gradients stopped after {iterations} iterations with an error of about "
                 f'{error.max():.1e} in the field; lower lambda_pde or modes, or use solver="cholesky"'
             )
-            if not (error <= _ERROR_LIMIT * scale).all():
+            if not (error <= np.maximum(_ERROR_LIMIT * scale, 3 * tolerance)).all():
                 raise ConvergenceError(message)
             warn(message, ConvergenceWarning)
         self._check_rounding(theta, solver.precondition)
@@ -188,9 +199,8 @@ class FourierSystem(System):
     def covariance(self) -> Covariance:  # type: ignore[override]
         if self.solver == "cholesky" or not self.sums.boxed:
             return Covariance(self.space, self._factor)
-        return SplitCovariance(
-            self._risk, self._local_precisions(), Density(self.problem.domain, self.basis, self.sums)
-        )
+        density = Density(self.problem.domain, self.basis, self.sums)
+        return SplitCovariance(self._risk, self._local_precisions(), density, self._sample)
 
     @cached_property
     def effective_dimension(self) -> float:  # type: ignore[override]
@@ -221,9 +231,14 @@ class StatedSystem(FourierSystem):
 class ChosenSystem(FourierSystem):
     """That of a hypothesis whose evidence was approximate."""
 
-    def __init__(self, model: Model, hypothesis: Hypothesis, solver: str) -> None:
+    def __init__(self, point: Point, solver: str) -> None:
+        model = point.model
         self._task: Task = model.task.without_rows()
-        self._hypothesis = hypothesis
+        self._hypothesis = point.hypothesis
+        self._sample = model.task.source.sample
+        self._start = point.theta
+        if solver != "cg":
+            self._harmless_error = _ERROR_BAR_SHARE * np.sqrt(point.noise * point.dimension / model.count)
         vars(self)["_model"] = model
         super().__init__(model.problem, model.basis, model.sums, solver, model.has_free_constant)
 

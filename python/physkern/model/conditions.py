@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy.spatial
 
 from physkern.model.axes import Axes
 from physkern.model.domains.base import Boundary, Domain, as_domain
@@ -74,7 +75,7 @@ class Condition:
         operator = as_operator(robin, "robin")
         for component, partial in zip(normals.T, partials(domain.dimension), strict=True):
             operator += (
-                component[0] if (component == component[0]).all() else coefficient(_Normal(component))
+                component[0] if (component == component[0]).all() else coefficient(_Normal(points, component))
             ) * partial
         return cls(_as_rows(points, domain), values, operator, weight)
 
@@ -100,6 +101,12 @@ class Condition:
         condition.operator = axes.operator(self.operator, self.points.shape[1], f"the operator of {label}")
         return condition
 
+    def within(self, lower: np.ndarray, upper: np.ndarray) -> Condition:
+        """At those of its points that lie in a box."""
+        condition, kept = copy.copy(self), self.rows.within(lower, upper)
+        condition.points, condition.values = self.points[kept], self.values[kept]
+        return condition
+
     def of_targets(self, targets: np.ndarray) -> Condition:
         condition = copy.copy(self)
         condition.values = self.values if self.values.shape[1] == 1 else self.values[:, targets]
@@ -116,10 +123,14 @@ class Condition:
 class _Normal:
     """A component of the normal, known only at its condition's points, which is where it is asked for."""
 
+    points: np.ndarray
     values: np.ndarray
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        return self.values
+        if np.array_equal(points, self.points):
+            return self.values
+        width = np.where(spans := np.ptp(self.points, axis=0), spans, 1)
+        return self.values[scipy.spatial.KDTree(self.points / width).query(points / width)[1]]
 
 
 def _as_rows(points: np.ndarray, domain: Domain) -> Rows:

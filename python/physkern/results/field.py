@@ -15,6 +15,7 @@ from physkern.results import storage
 from physkern.spaces.basis import Basis
 from physkern.spaces.grids import on_grid, separates_well
 from physkern.spaces.space import Space
+from physkern.spaces.windows import OpenSpace, WindowedSpace
 from physkern.support.arguments import integer
 from physkern.support.memory import require_memory
 from physkern.support.rows import Rows
@@ -56,7 +57,8 @@ class Field:
         """The field, or an operator applied to it, at the rows of X.
 
         Points up to a quarter of the width outside the domain's bounding box get the smooth continuation, with a
-        warning past a tenth. Further out is a `ValueError`.
+        warning past a tenth. Further out is a `ValueError`. A default fit with no equation takes any point, and far
+        from its rows gives their mean.
         """
         return self.at(self.axes.points(X, self.dimension), self.check_axes(X, operator))
 
@@ -72,7 +74,10 @@ class Field:
         shape, pieces = (*map(len, coordinates), *self.coefficients.shape[1:]), applied.pieces()
         require_memory(math.prod(shape), f"a grid of shape {shape}", "take fewer points")
         basis, own = self.basis, self.coefficients.reshape(self.space.size, -1)
-        if self.dimension == 1 or applied.has_functions or not separates_well(basis):
+        is_uniform = not isinstance(self.space, WindowedSpace) and not (
+            isinstance(self.space, OpenSpace) and self.space.is_beyond(_corners(coordinates))
+        )
+        if self.dimension == 1 or applied.has_functions or not separates_well(basis) or not is_uniform:
             return self.at(_mesh(coordinates), applied, anywhere=True).reshape(shape)
         values = on_grid(basis, basis.series(pieces, own[: basis.size]), coordinates).reshape(shape)
         for block, part in zip(self.space.blocks[1:], self.space.slices[1:], strict=True):
@@ -99,7 +104,7 @@ class Field:
             self._axis(given, j) if np.ndim(given) else np.linspace(a, b, integer(given, f"the count on axis {j}"))
             for j, (given, a, b) in enumerate(zip(axes, torus.lower, torus.upper, strict=True))
         ]
-        torus.check(Rows([np.array([x.min(), x.max()]) for x in coordinates], [], name="the grid's two corners"))
+        self.space.check(_corners(coordinates))
         return coordinates
 
     def _axis(self, given: Any, axis: int) -> np.ndarray:
@@ -153,6 +158,10 @@ class Field:
         coefficients = np.zeros((larger.size, self.coefficients[0].size))
         coefficients[self.basis.positions_in(larger)] = self.coefficients.reshape(self.basis.size, -1)
         return coefficients
+
+
+def _corners(coordinates: list[np.ndarray]) -> Rows:
+    return Rows([np.array([x.min(), x.max()]) for x in coordinates], [], name="the grid's two corners")
 
 
 def _mesh(coordinates: list[np.ndarray]) -> Rows:

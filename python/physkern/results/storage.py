@@ -7,6 +7,7 @@ import itertools
 import os
 import secrets
 import stat
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -18,9 +19,11 @@ from physkern.spaces.basis import Basis
 from physkern.spaces.block import Block
 from physkern.spaces.faces import DampedWaves
 from physkern.spaces.space import Space
+from physkern.spaces.tapers import Taper, TaperedWaves
 from physkern.spaces.torus import Torus
+from physkern.spaces.windows import OpenSpace, WindowedSpace
 
-FORMAT = 2
+FORMAT = 3
 FACTS = ("residual", "error_estimate")  # of a forward solution
 
 
@@ -32,24 +35,33 @@ class Contents(NamedTuple):
 
 
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
-    torus, target = contents.space.torus, Path(path).resolve()
-    arrays: dict[str, Any] = {
-        "lower": torus.lower,
-        "upper": torus.upper,
-        "periodic": torus.periodic,
-        "coefficients": contents.coefficients,
-    }
-    for number, block in enumerate(contents.space.blocks):
+    target = Path(path).resolve()
+    arrays: dict[str, Any] = _arrays_of(contents.space) | {"coefficients": contents.coefficients}
+    arrays |= {"physkern_format": FORMAT, "names": np.array(contents.axes.names or (), dtype=str), **contents.facts}
+    arrays |= {"kinds": np.array(contents.axes.kinds, dtype=str), "time_unit": contents.axes.time_unit or np.nan}
+    with _replacing(target) as file:
+        np.savez(file, **arrays)
+
+
+def _arrays_of(space: Space) -> dict[str, Any]:
+    if isinstance(space, WindowedSpace):
+        arrays: dict[str, Any] = {"tapers": np.array([taper.corners for taper in space.tapers]), "open": space.is_open}
+        for number, part in enumerate([space.coarse, *space.windows]):
+            arrays |= {f"part_{number}/{name}": array for name, array in _arrays_of(part).items()}
+        return arrays
+    torus = space.torus
+    arrays = {"lower": torus.lower, "upper": torus.upper, "periodic": torus.periodic, "open": space.is_open}
+    for number, block in enumerate(space.blocks):
         suffix = f"_{number}" if number else ""
+        if isinstance(block, TaperedWaves):
+            arrays["taper" + suffix] = block.taper.corners
+            block = block.basis
         if isinstance(block, Basis):
             arrays["period" + suffix] = block.torus.period
             arrays["frequencies" + suffix] = block.frequencies.astype(np.int64)
         elif isinstance(block, DampedWaves):
             arrays["wavenumbers" + suffix] = block.omega
-    arrays |= {"physkern_format": FORMAT, "names": np.array(contents.axes.names or (), dtype=str), **contents.facts}
-    arrays |= {"kinds": np.array(contents.axes.kinds, dtype=str), "time_unit": contents.axes.time_unit or np.nan}
-    with _replacing(target) as file:
-        np.savez(file, **arrays)
+    return arrays
 
 
 @contextlib.contextmanager
@@ -103,31 +115,54 @@ def _check_whole(archive: Any) -> None:
         raise ValueError("its directory is corrupt")
 
 
-def _checked(arrays: dict[str, np.ndarray]) -> Contents:
-    basis = _basis(arrays, "")
+def _space(arrays: dict[str, np.ndarray]) -> Space:
+    if "tapers" in arrays:
+        parts: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
+        for name, array in arrays.items():
+            part, _, own = name.partition("/")
+            parts[part][own] = array
+        coarse, *windows = (_space(parts[f"part_{number}"]) for number in range(len(arrays["tapers"]) + 1))
+        return WindowedSpace(
+            coarse, [_taper(corners, coarse.torus) for corners in arrays["tapers"]], windows, bool(arrays["open"])
+        )
+    basis = _basis(arrays, "", arrays["lower"], arrays["upper"])
     others: list[Block] = []
     for suffix in (f"_{number}" for number in itertools.count(1)):
-        if "frequencies" + suffix in arrays:
-            others.append(_basis(arrays, suffix))
+        if "taper" + suffix in arrays:
+            taper = _taper(arrays["taper" + suffix], basis.torus)
+            waves = _basis(arrays | {"periodic": np.zeros_like(basis.torus.periodic)}, suffix, taper.lower, taper.upper)
+            others.append(TaperedWaves(waves, taper))
+        elif "frequencies" + suffix in arrays:
+            others.append(_basis(arrays, suffix, arrays["lower"], arrays["upper"]))
         elif "wavenumbers" + suffix in arrays:
             others.append(DampedWaves(basis.torus, _waves(arrays["wavenumbers" + suffix], basis.torus.dimension)))
         else:
             break
-    space = Space(basis, *others)
+    return (OpenSpace if arrays.get("open") else Space)(basis, *others)
+
+
+def _taper(corners: np.ndarray, torus: Torus) -> Taper:
+    if corners.shape != (4, torus.dimension) or not (corners[1:] >= corners[:-1]).all():
+        raise ValueError("its windows do not match its axes")
+    return Taper(corners)
+
+
+def _checked(arrays: dict[str, np.ndarray]) -> Contents:
+    space = _space(arrays)
     coefficients, names = arrays["coefficients"], tuple(arrays["names"].tolist())
     axes = Axes(names or None)
     if arrays["physkern_format"] >= 2:
         unit = float(arrays["time_unit"])
         axes = Axes(names or None, tuple(arrays["kinds"].tolist()), unit if unit > 0 else None)
-    if not {len(names), len(axes.kinds)} <= {0, basis.torus.dimension}:
+    if not {len(names), len(axes.kinds)} <= {0, space.torus.dimension}:
         raise ValueError("its arrays disagree on the number of axes")
     if coefficients.shape[:1] != (space.size,) or not np.isfinite(coefficients).all():
         raise ValueError("its coefficients do not match its frequencies, or are not finite")
     return Contents(space, coefficients, axes, {name: float(arrays[name]) for name in FACTS if name in arrays})
 
 
-def _basis(arrays: dict[str, np.ndarray], suffix: str) -> Basis:
-    lower, upper, periodic, period = (arrays[name] for name in ("lower", "upper", "periodic", "period" + suffix))
+def _basis(arrays: dict[str, np.ndarray], suffix: str, lower: np.ndarray, upper: np.ndarray) -> Basis:
+    periodic, period = arrays["periodic"], arrays["period" + suffix]
     frequencies = _waves(arrays["frequencies" + suffix], len(lower))
     if {lower.shape, upper.shape, periodic.shape, period.shape} != {frequencies.shape[1:]}:
         raise ValueError("its arrays disagree on the number of axes")

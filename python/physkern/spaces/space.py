@@ -13,6 +13,8 @@ from physkern.support.rows import Rows
 class Space(Block):
     """Its coefficients are those of its blocks, one after another. The basis comes first, and guards the rows."""
 
+    is_open = False  # to points far outside the bounding box
+
     def __init__(self, basis: Basis, *others: Block) -> None:
         self.basis = basis
         self.blocks = (basis, *others)
@@ -24,6 +26,20 @@ class Space(Block):
     @property
     def is_fourier(self) -> bool:
         return len(self.blocks) == 1
+
+    @property
+    def turns(self) -> np.ndarray:
+        """The most that any wave makes across the bounding box, on each axis."""
+        bases = (getattr(block, "basis", block) for block in self.blocks)
+        waves = [abs(basis.omega).max(axis=0) for basis in bases if isinstance(basis, Basis)]
+        return np.max(waves, axis=0) * self.torus.width / (2 * np.pi)
+
+    def check(self, rows: Rows) -> None:
+        """Refuses rows that are not finite, or that lie too far outside."""
+        if self.is_open:
+            rows.bounds()
+        else:
+            self.torus.check(rows)
 
     def piece_features(self, rows: Rows, piece: Piece, anywhere: bool) -> np.ndarray:
         parts = [block.piece_features(rows, piece, anywhere or block is not self.basis).T for block in self.blocks]

@@ -12,6 +12,8 @@ import numpy as np
 from physkern.support.memory import row_blocks
 from physkern.support.native import core
 
+_FEW_BOXES = 16  # for which a sort costs more than a scan each
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -96,6 +98,23 @@ class Rows:
         if np.isnan(lower).any():
             self.check_finite()
         return lower, upper
+
+    def within(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        """The positions of the rows in a box."""
+        tests = ((a <= column) & (column <= b) for column, a, b in zip(self.x, lower, upper, strict=True))
+        return np.flatnonzero(functools.reduce(np.logical_and, tests))
+
+    def within_each(self, lowers: Any, uppers: Any) -> list[np.ndarray]:
+        """The same for many boxes, in a time that does not grow as rows times boxes."""
+        if len(lowers) <= _FEW_BOXES:
+            return list(map(self.within, lowers, uppers))
+        axis = int(np.argmax([len(np.unique(ends)) for ends in np.transpose(lowers)]))
+        order = np.argsort(self.x[axis], kind="stable")
+        column = self.x[axis][order]
+        starts = np.searchsorted(column, np.asarray(lowers)[:, axis], "left")
+        stops = np.searchsorted(column, np.asarray(uppers)[:, axis], "right")
+        slabs = (order[start:stop] for start, stop in zip(starts, stops, strict=True))
+        return [np.sort(slab[self.take(slab).within(*box)]) for slab, *box in zip(slabs, lowers, uppers, strict=True)]
 
     def find(self, is_bad: Callable[[Rows], np.ndarray]) -> int | None:
         """The first row of non-zero weight for which a test holds."""

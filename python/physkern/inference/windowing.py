@@ -1,0 +1,215 @@
+"""Fits a record whole if one basis can hold its detail, and else in overlapping windows on a coarse fit.
+
+A first window, the pilot, finds how large a window may be and which prior suits. The others borrow that prior. Any of
+them that still loses detail is treated as a record of its own, so the cost follows the detail from place to place.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from physkern.inference import constants
+from physkern.inference.answer import Answer, GlobalAnswer
+from physkern.inference.diagnostics import ends_of_ranges
+from physkern.inference.layout import Grid, Window, around_clumps
+from physkern.inference.posterior import WindowedPosterior
+from physkern.inference.problem import Settings
+from physkern.inference.record import Record
+from physkern.inference.request import ChosenPrior, Request
+from physkern.model.domains import Domain
+from physkern.model.operators import IDENTITY
+from physkern.spaces.basis import Basis
+from physkern.support.threads import in_parallel
+
+
+class _Part(NamedTuple):
+    window: Window
+    answer: Answer
+    outliers: np.ndarray  # numbered in the record, and only those for which this window speaks
+
+
+class _Plan(NamedTuple):
+    windows: list[Window]
+    pilot: Window | None = None  # if all are of one size
+
+    def share(self, domain: Domain) -> float:
+        """Of the bounding box, that the largest window takes."""
+        return max(float(np.prod((window.upper - window.lower) / domain.width)) for window in self.windows)
+
+
+def answered(request: Request, record: Record) -> Answer:
+    if request.prior is not None and request.prior.windows:
+        return _as_chosen(request, request.prior, record)
+    if not request.may_split or request.prior is not None:
+        return _whole(request, record)
+    clumps = around_clumps(record.sample.rows, request.problem.domain)
+    is_costly = len(record) > constants.MOST_HELD_ROWS and (request.problem.operators or record.instrument)
+    coarse, plan = None, None
+    if clumps or is_costly:
+        coarse = _coarse(request, record)
+        is_long = not clumps and coarse.posterior.field.space.turns.max() > constants.LONG_TURNS
+        if coarse.detail or is_long:
+            plan = _Plan(clumps) if clumps else _on_a_grid(request, record, coarse)
+        if plan and plan.share(request.problem.domain) < constants.CLEAR_SHARE:
+            return _in_windows(request, record, coarse, plan)
+    whole = _whole(request, record)
+    if not whole.detail or len(record) < constants.FEWEST_CELLS * constants.WINDOW_ROWS / 2:
+        return whole
+    plan = _on_a_grid(request, record, whole)
+    return whole if plan is None else _in_windows(request, record, coarse or _coarse(request, record), plan)
+
+
+def _whole(request: Request, record: Record, lender: GlobalAnswer | None = None) -> GlobalAnswer:
+    answer = GlobalAnswer(request, record.source(), lender=lender)
+    answer.outliers = np.sort(record.in_the_whole(answer.outliers))
+    return answer
+
+
+def _coarse(request: Request, record: Record, prior: ChosenPrior | None = None) -> GlobalAnswer:
+    """With no beliefs, few functions and only a sample of the rows."""
+    return GlobalAnswer(replace(request.without_beliefs(), prior=prior), record.thinned(), is_rough=True)
+
+
+def _on_a_grid(request: Request, record: Record, whole: GlobalAnswer) -> _Plan | None:
+    """With the largest windows that lose no detail and are still cheap; None if windows would gain nothing."""
+    sample = record.sample.rows
+    grid = Grid(sample, len(record), request.problem.domain)
+    points = sample.sample(constants.WINDOW_ROWS).points
+    middle = points[abs((points - np.median(points, axis=0)) / request.problem.domain.width).sum(axis=1).argmin()]
+    parts, found = min(len(record) / constants.WINDOW_ROWS, constants.MOST_WINDOWS), None
+    while (shape := grid.shape(parts)).prod() >= constants.FEWEST_CELLS or found is None:
+        window = grid.window_at(shape, middle)
+        ((own,),) = record.cut([window])
+        if len(own) >= constants.FEWEST_WINDOW_ROWS:
+            rough = _coarse(request.within(window), own)
+            if found is not None and rough.detail:
+                break
+            found = shape
+            room = constants.WINDOW_DIMENSION[int(np.sum(shape > 1)) or 1] / rough.posterior.effective_dimension
+            if rough.detail or room < 2:
+                # A pilot that is this rich shows whether the residuals of the whole hold more than noise.
+                rows = own.sample.rows
+                residuals = rows.values - whole.posterior.field.at(rows, IDENTITY, True).reshape(len(rows), -1)
+                left = np.average(residuals**2, 0, rows.all_weights)
+                if not rough.detail or (rough.posterior.noise_variance < constants.WINDOW_GAIN * left).any():
+                    break
+                return None
+            parts /= min(8.0, room)
+        elif shape.prod() < constants.FEWEST_CELLS:
+            return None
+        else:
+            parts /= 8
+    assert found is not None
+    return _Plan(grid.windows(found), grid.window_at(found, middle)) if found.prod() > 1 else None
+
+
+def _in_windows(request: Request, record: Record, coarse: GlobalAnswer, plan: _Plan) -> Answer:
+    lender = None
+    if plan.pilot is not None:
+        ((own,),) = record.cut([plan.pilot])
+        lender = _whole(request.within(plan.pilot), own)
+
+    def fitted(_: int, asked: Request, own: Record) -> Answer:
+        if lender is None:
+            return answered(asked, own)
+        answer = _whole(asked, own, lender)
+        return answered(asked, own) if answer.detail and not lender.detail else answer
+
+    unknowns: tuple[dict[str, float], dict[str, float]] = {}, {}
+    if request.problem.unknowns:
+        step = math.ceil(len(plan.windows) / constants.POOLED_WINDOWS)
+        is_cheap = lender is None or lender.posterior.field.space.size < constants.MOST_EXACT / 2
+        voters = _each(request, record, plan.windows[step // 2 :: step] * is_cheap, fitted)
+        unknowns = _pooled([part.answer for part in voters] or [lender or _whole(request, record)])
+    known = request.with_unknowns(unknowns[0])
+    parts = _each(known, record, plan.windows, fitted)
+    return WindowedAnswer(request, record, coarse, parts, unknowns) if parts else _whole(request, record)
+
+
+def _as_chosen(request: Request, prior: ChosenPrior, record: Record) -> Answer:
+    assert prior.unknowns is not None
+    windows, priors = zip(*prior.windows, strict=True)
+    known = request.with_unknowns(prior.unknowns[0])
+    parts = _each(known, record, windows, lambda index, asked, own: answered(replace(asked, prior=priors[index]), own))
+    if not parts:
+        raise ValueError("prior was chosen for rows that lie elsewhere")
+    return WindowedAnswer(request, record, _coarse(request, record, ChosenPrior(prior.groups)), parts, prior.unknowns)
+
+
+def _each(
+    request: Request, record: Record, windows: Sequence[Window], fit: Callable[[int, Request, Record], Answer]
+) -> list[_Part]:
+    """Of the windows that have rows enough."""
+
+    def part(job: tuple[int, Record]) -> _Part:
+        index, own = job
+        window = windows[index]
+        answer = fit(index, request.within(window), own)
+        if len(windows) > constants.MOST_KEPT_FACTORS:
+            answer.posterior.forget_factors()
+        # A row is judged by the window that weighs the most there.
+        aside = replace(own.rows.gather(), numbers=own.numbers)
+        aside = aside.take(np.flatnonzero(np.isin(np.asarray(aside.numbers), answer.outliers)))
+        return _Part(window, answer, np.asarray(aside.numbers)[window.taper(aside) >= 0.5 ** len(aside.x)])
+
+    parts, first = [], 0
+    for batch in record.cut(windows):
+        jobs = [job for job in enumerate(batch, first) if len(job[1]) >= constants.FEWEST_WINDOW_ROWS]
+        parts += in_parallel(part, jobs, "fitting windows")
+        first += len(batch)
+    return parts
+
+
+def _pooled(answers: Sequence[Answer]) -> tuple[dict[str, float], dict[str, float]]:
+    """Weighed by their precision. If they disagree by more than that, the standard error grows to match."""
+    values, errors = {}, {}
+    for name in answers[0].unknowns:
+        estimates = np.array([answer.unknowns[name] for answer in answers])
+        weights = np.array([answer.unknowns_std.get(name, np.inf) for answer in answers]) ** -2 + 1e-300
+        values[name] = float(np.average(estimates, weights=weights))
+        scatter = weights @ (estimates - values[name]) ** 2 / max(len(answers) - 1, 1)
+        errors[name] = math.sqrt(max(scatter, 1) / weights.sum())
+    return values, errors
+
+
+class WindowedAnswer(Answer):
+    def __init__(
+        self,
+        request: Request,
+        record: Record,
+        coarse: GlobalAnswer,
+        parts: list[_Part],
+        unknowns: tuple[dict[str, float], dict[str, float]],
+    ) -> None:
+        super().__init__(request)
+        self.windows = [part.answer for part in parts]
+        self.unknowns, self.unknowns_std = unknowns
+        tapers, posteriors = [part.window.taper for part in parts], [each.posterior for each in self.windows]
+        self.posterior = WindowedPosterior(coarse.posterior, tapers, posteriors, request.problem.operator is None)
+        self.noise_ratios = self.windows[0].noise_ratios
+        self.outliers = np.unique(record.in_the_whole(np.concatenate([part.outliers for part in parts])))
+        self.detail = max(each.detail for each in self.windows)
+        self.complaints = list(ends_of_ranges(request.problem.unknowns, self.unknowns))
+        self.complaints += [own for each in self.windows for own in each.complaints]
+        offsets = defaultdict(list)
+        for each in self.windows:
+            for label, offset in each.offsets.items():
+                offsets[label].append(offset)
+        self.offsets = {label: np.mean(own, axis=0) for label, own in offsets.items()}
+        assert coarse.prior is not None
+        priors = tuple((part.window, part.answer.prior) for part in parts if part.answer.prior is not None)
+        self.prior = ChosenPrior(coarse.prior.groups, priors, unknowns)
+
+    @property
+    def sobolev(self) -> tuple[Settings, Basis]:
+        raise AttributeError("this fit is made of windows, which no single Sobolev norm describes; use settings_")
+
+    def physics_gain(self) -> float:
+        """That of the middle window, times their count."""
+        return len(self.windows) * self.windows[len(self.windows) // 2].physics_gain()
