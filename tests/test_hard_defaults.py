@@ -4,7 +4,6 @@ import numpy as np
 import physkern as pk
 import pytest
 import scipy.stats
-from physkern.inference import constants
 
 Regressor = pk.PhysicsInformedRegressor
 (dt,), SQUARE = pk.partials(1), pk.Box([0, 0], [1, 1])
@@ -142,14 +141,6 @@ def test_rounded_readings_that_happen_to_agree_all_count():
     student = scipy.stats.t.ppf(0.975, 399) / scipy.stats.norm.ppf(0.975)
     expected = student * np.sqrt(400 * y.var() / 398) / 20  # the prior on the noise spares one row
     assert Regressor().fit(np.ones((400, 1)), y).predict([[1]], True)[1] == pytest.approx(expected, rel=0.01)
-
-
-def test_a_stray_row_that_hides_the_field_is_reported(monkeypatch):
-    monkeypatch.setattr(constants, "MOST_BY_ROWS", 3000)
-    X = np.random.default_rng(0).random((300, 2))
-    y = noisy(np.sin(3 * X[:, 0]) * np.exp(X[:, 1]), 0.02)
-    with pytest.warns(pk.ResolutionWarning, match="nine rows in ten .* stray rows"):
-        Regressor().fit(np.vstack([[0, 0], 1000 * X[1:] + [5e5, 5e6]]), y)
 
 
 @pytest.mark.parametrize("d, n", [(1, 20), (1, 5000), (2, 200), (3, 5000)])

@@ -198,6 +198,17 @@ class GlobalAnswer(Answer):
         self.prior = ChosenPrior(tuple((each.targets, each.best.hypothesis) for each in found))
         return found
 
+    @property
+    def decided_turns(self) -> np.ndarray:
+        """The most across the bounding box, on each axis, among the waves whose variance the rows clearly see."""
+        turns = []
+        for group in self.posterior.groups:
+            assert group.doubts.spectrum is not None
+            basis, variances = group.doubts.spectrum
+            is_seen = variances[: len(basis.frequencies)] > constants.FIRST_SIGNAL
+            turns.append(abs(basis.frequencies[is_seen]).max(axis=0, initial=0) / basis.torus.stretch)
+        return np.max(turns, axis=0)
+
     def lent_to(self, source: Source, problem: Problem) -> Iterator[tuple[np.ndarray, Hypothesis | None]]:
         """Each group of targets, with its hypothesis as a start for other rows, if it can be one."""
         for hypothesis, group in zip(self._trimmed, self.posterior.groups, strict=True):

@@ -37,6 +37,15 @@ COMPONENT_COST = 8.0
 LINE_ORDER = 8.0  # nearly Gaussian
 LONGEST_LINE = 0.55  # a narrower line would fall between the frequencies of the torus
 
+# Patches, which hold detail that only one place has.
+FEWEST_PATCH_ROWS = 10  # with fewer, a patch could pass a blunder off as a feature
+WIDEST_PATCH = 0.35  # as a radius; a wider one is a second scale
+PATCH_SPREAD = 1.4  # its radius, over the distance within which those rows lie; it fades out well before its edge
+PATCH_COST = 30.0  # it leaves the rest of the field calm, where such features may lie unseen, so it must be decisive
+PATCH_LENGTH = math.log(0.15)  # to start with, in its own width
+PATCH_REACH = {1: 12.5, 2: 5.5, 3: 3.1}  # its first modes
+PATCH_ODDS = 3.0  # against a strain as large by chance, at which a patch is scored
+
 # A source or a condition shows what detail the field has, where the rows may show none. A spectrum is fitted to it.
 GIVEN_ACCURACY = 0.02  # of the spread of its values
 GIVEN_TRUST = math.log(1e5)  # of strength; whoever gives that detail expects the equation to carry it beyond the rows

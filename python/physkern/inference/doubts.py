@@ -110,7 +110,7 @@ def _deviations(point: ExactPoint, root: np.ndarray) -> Field:
     model, space = point.model, point.model.space(point.values)
     blocks, parts = list(space.blocks), [np.einsum("ikt,ij->kjt", point.movements(), root)]
     # An unknown also changes the waves from the faces themselves.
-    waves = point.theta[model.basis.size : point.hypothesis.size, None]
+    waves = point.theta[model.basis.size : model.slices[len(point.hypothesis.faces)].stop, None]
     for index, name in point.free_among(list(model.space.shapes)):
         for sign, moved in zip((1, -1), model.space.either_side(point.values, name), strict=True):
             blocks += moved.blocks[1 : 1 + len(point.hypothesis.faces)]

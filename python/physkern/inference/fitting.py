@@ -1,4 +1,4 @@
-"""All that a model keeps of its rows. It does not grow with them, outliers aside, and more rows can be added to it."""
+"""All that a model keeps of its rows. It grows only with their outliers and their detail, and more can be added."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from physkern.inference.record import Record
 from physkern.inference.request import Request
 from physkern.inference.review import first_gate, split_suspects
 from physkern.inference.source import HeldSource, Source
-from physkern.inference.windowing import answered
+from physkern.inference.windowing import answered, outgrows_a_stream
 from physkern.model.operators import IDENTITY
 from physkern.spaces.basis import Basis, ball_of_size
 from physkern.spaces.torus import Torus
@@ -40,6 +40,7 @@ class Fit:
     sums: Sums | None = None
     suspects: Rows | None = None  # that a stream has held back from its sums
     is_open: bool = True  # to more rows
+    chunks: tuple[Rows, ...] = ()  # of a stream whose detail no sums could hold
 
     @classmethod
     def of(cls, request: Request, rows: RowSet) -> Fit:
@@ -93,8 +94,14 @@ class Fit:
         if sample.is_whole:
             return Fit(request, len(sample.rows), sample)
         heaviest, before = _heaviest(request, sample), self
-        if self.sums is None and self.sample is not None and len(self.sample.rows):
-            before = Fit(request, 0)._screened(LocalRows(self.sample.rows), self.sample.rows, heaviest, 0)
+        if self.sums is None:
+            held = self.chunks or (() if self.sample is None else (self.sample.rows,))
+            is_short = sample.drawn_from <= constants.BATCH_ROWS and isinstance(rows, LocalRows)
+            if is_short and (self.chunks or outgrows_a_stream(request, sample.rows)):
+                chunk = _copied(rows.gather(), request).renumbered(sample.drawn_from - own.drawn_from)
+                return Fit(request, self.row_count + len(chunk), sample, chunks=(*held, chunk))
+            if held and len(earlier := Rows.joined(held)):
+                before = Fit(request, 0)._screened(LocalRows(earlier), earlier, heaviest, 0)
         reference = own.rows if len(own.rows) >= constants.SCREENED_ROWS else sample.rows
         after = replace(before, request=request)._screened(
             rows, reference, heaviest, sample.drawn_from - own.drawn_from
@@ -156,7 +163,7 @@ class Fit:
         request, sample, heaviest = self.request, self.sample, _heaviest(self.request, self.sample)
         if self.sums is None:
             assert sample is not None
-            record = Record.held(sample.rows, heaviest, request.is_robust)
+            record = Record.held(Rows.joined(self.chunks or [sample.rows]), heaviest, request.is_robust)
             return answered(request, record).warned()
         if sample is None or self.suspects is None:
             return GlobalAnswer(request, Source(self.sums, None if sample is None else sample.rows)).warned()
@@ -185,6 +192,13 @@ class Fit:
         answer.outliers = outliers
         check_stream(others, gate, self.row_count)
         return answer
+
+
+def _copied(rows: Rows, request: Request) -> Rows:
+    """Those that count, once they are checked."""
+    rows.check_finite()
+    Torus.around(request.problem.domain).check(rows)
+    return rows.numbered(np.flatnonzero(rows.all_weights))
 
 
 def _counted(rows: RowSet) -> int:

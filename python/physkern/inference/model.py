@@ -126,15 +126,15 @@ class Model:
         self.known_noise = known_noise(source)
         self.count = sum(map(len, source.instruments)) or self.sums.count
         self.variance = np.max([self.sums.variance, *(each.variance for each in source.instruments[1:])], axis=0)
-        self.needs_rows = bool(hypothesis.faces or hypothesis.errors) or not source.is_plain
+        self.needs_rows = bool(hypothesis.waves or hypothesis.errors) or not source.is_plain
         is_exact = hypothesis.size <= exact_budget(task, hypothesis) or not self.sums.boxed
         self.is_exact = self.needs_rows or (is_exact if exact is None else exact)
         self.is_by_rows = self.is_exact and bool(source.instruments) and self.count < hypothesis.size
         self.latest: Any = None  # the last point of an iterative solver, from which it starts again
 
         self._turns = basis.frequencies / basis.torus.stretch
-        ends = np.cumsum([0, basis.size, *(face.size for face in hypothesis.faces)]).tolist()
-        self.slices = [slice(*pair) for pair in itertools.pairwise(ends)]  # of the basis, and of each face
+        ends = np.cumsum([0, basis.size, *(waves.size for waves in hypothesis.waves)]).tolist()
+        self.slices = [slice(*pair) for pair in itertools.pairwise(ends)]  # of the basis, and of the other waves
         self._face_unknowns = self._unknown_names(problem.operator) if hypothesis.faces else ()
         self.space = Shaped(self._space, self._face_unknowns)
         if self.needs_rows or self.is_by_rows:
@@ -196,10 +196,10 @@ class Model:
         hypothesis = self.hypothesis
         density = np.exp(total_log_density(hypothesis.components, self._turns, values))
         parts = [self.basis.per_function(density / self.basis.torus.stretch.prod())]
-        for face in hypothesis.faces:
-            density = np.exp(total_log_density(face.components, face.turns, values))
+        for waves in hypothesis.waves:
+            density = np.exp(total_log_density(waves.components, waves.turns, values))
             # A wave stands for k and −k, unless k is zero.
-            parts.append(np.tile(density * (1 + face.frequencies.any(axis=1)) / face.stretch.prod(), 2))
+            parts.append(np.tile(density * (1 + waves.frequencies.any(axis=1)) / waves.stretch.prod(), 2))
         return np.concatenate([*parts, np.full(self.task.source.covariates, constants.COVARIATE_VARIANCE)])
 
     def spectral(self, variances: np.ndarray) -> np.ndarray:
@@ -225,7 +225,7 @@ class Model:
         slopes = np.zeros((len(self.parameters), len(variances)))
         spectra = [
             (self.hypothesis.components, self._turns),
-            *((face.components, face.turns) for face in self.hypothesis.faces),
+            *((waves.components, waves.turns) for waves in self.hypothesis.waves),
         ]
         for (components, turns), functions in zip(spectra, self.slices, strict=True):
             total = total_log_density(components, turns, values)
@@ -254,6 +254,7 @@ class Model:
             for face in self.hypothesis.faces:
                 along = 2 * np.pi * face.turns / np.delete(torus.width, face.axis)
                 blocks.append(DampedWaves(torus, wavenumbers(equation, torus, face.axis, face.root, along)))
+        blocks += (patch.block(torus) for patch in self.hypothesis.patches)
         return Space(self.basis, *blocks, *([CovariateColumns(torus, covariates)] if covariates else []))
 
     def _held_readings(self, index: int) -> Term:
@@ -299,7 +300,7 @@ class Model:
         if name == AVERAGED_PHYSICS:
             return Term(name, Shaped(self._averaged_physics, shapes))
         index = int(name.split()[-1])
-        if not self.hypothesis.faces:
+        if not self.hypothesis.waves:
             return self._of_form(
                 name, lambda values: problem.condition(index, self.basis, self.unknowns(values), self.shift), shapes
             )

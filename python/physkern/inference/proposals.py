@@ -1,4 +1,4 @@
-"""Score tests for what a fit lacks: a spectral line, or a second scale. The objective has the last word on each."""
+"""Score tests for what a fit lacks: a line, a second scale or a patch. The objective has the last word on each."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from physkern.inference import constants
 from physkern.inference.evidence import Point
 from physkern.inference.hypothesis import Hypothesis
 from physkern.inference.noise import Whitener
+from physkern.inference.patches import likeliest_patch
 from physkern.inference.resolution import crowding
 from physkern.inference.spectra import Component, Line, Matern
 from physkern.model.operators import IDENTITY
@@ -53,7 +54,11 @@ def proposals(
     for propose in (_lines, _second_scales)[: 1 + with_scales]:
         each = [own for survey in surveys or [inside] if len(survey.power) and (own := propose(point, survey))]
         found += max(each, key=lambda rivals: rivals[0].gain, default=[])
-    return [(proposal.gain, functools.partial(_starts, point, hypothesis, proposal)) for proposal in found]
+    starts: list[tuple[float, Callable[[], list[Hypothesis]]]]
+    starts = [(proposal.gain, functools.partial(_starts, point, hypothesis, proposal)) for proposal in found]
+    if with_scales and (patch := likeliest_patch(point)):
+        starts.append((patch.gain, functools.partial(list, [patch.hypothesis])))
+    return starts
 
 
 def _starts(point: Point, hypothesis: Hypothesis, proposal: Proposal) -> list[Hypothesis]:
@@ -217,4 +222,6 @@ def _with(hypothesis: Hypothesis, component: Component, values: dict[str, float]
         wider, own = face.with_copy(component, values) if len(face.stretch) else (face, {})
         faces.append(wider)
         values = values | own
-    return replace(hypothesis, components=(*hypothesis.components, component), faces=tuple(faces)).with_values(values)
+    return replace(
+        hypothesis, components=(*hypothesis.components, component), waves=(*faces, *hypothesis.patches)
+    ).with_values(values)

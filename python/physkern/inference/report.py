@@ -80,6 +80,9 @@ def _prior_lines(problem: Problem, hypothesis: Hypothesis) -> dict[str, str]:
         lines[f"sensors' {error.kind}" + f" in Readings {error.instrument}" * (error.instrument > 0)] = (
             f"{math.exp(values[error.size] / 2):.2g} times the noise"
         )
+    for number, patch in enumerate(hypothesis.patches, start=1):
+        centre = (problem.domain.lower + patch.centre * problem.domain.width) / _units(problem)
+        lines[f"local detail {number}"] = f"within {numbers(patch.radius * width)} of {numbers(centre)}"
     if axes := sorted({face.axis for face in hypothesis.faces}):
         lines["exact solutions"] = "across " + ", ".join(
             problem.names[axis] if problem.names else f"axis {axis}" for axis in axes

@@ -102,8 +102,8 @@ class Request:
     def without_beliefs(self) -> Request:
         return self._about(self.problem.without_beliefs())
 
-    def within(self, window: Window) -> Request:
-        return self._about(self.problem.within(window.lower, window.upper))
+    def within(self, lower: np.ndarray, upper: np.ndarray) -> Request:
+        return self._about(self.problem.within(lower, upper))
 
     def with_unknowns(self, values: dict[str, float]) -> Request:
         return self._about(self.problem.with_unknowns(values))

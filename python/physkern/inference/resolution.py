@@ -11,7 +11,7 @@ import numpy as np
 
 from physkern.inference import constants
 from physkern.inference.evidence import Point
-from physkern.inference.hypothesis import Face, Hypothesis
+from physkern.inference.hypothesis import Hypothesis, Waves
 from physkern.inference.model import PHYSICS, Task, exact_budget
 from physkern.inference.parameters import Values, unknown_values
 from physkern.inference.spectra import Component, Matern, total_log_density
@@ -116,7 +116,7 @@ def crowding(point: Point) -> float:
 
 
 def pruned(point: Point) -> Hypothesis:
-    """Without the components that do nothing, and the faces that have none left."""
+    """Without the components that do nothing, and the waves that have none left."""
     model, hypothesis = point.model, point.hypothesis
     decided = point.precisions * point.narrowing
     faint = constants.IDLE_SHARE * model.count * float(np.mean(model.variance / point.noise))
@@ -130,9 +130,9 @@ def pruned(point: Point) -> Hypothesis:
                 kept.append(component)
         return tuple(kept)
 
-    faces = (replace(face, components=busy(face.components)) for face in hypothesis.faces)
+    waves = (replace(own, components=busy(own.components)) for own in hypothesis.waves)
     components = (hypothesis.components[0], *busy(hypothesis.components[1:]))
-    return replace(hypothesis, components=components, faces=tuple(face for face in faces if face.components))
+    return replace(hypothesis, components=components, waves=tuple(own for own in waves if own.components))
 
 
 def resolve(
@@ -148,28 +148,28 @@ def resolve(
     `point` is the latest fit, which tells how densely the rows lie.
     """
     budget = largest_size(task, point, budget, hypothesis)
-    faces, gain, lost = list(hypothesis.faces), 0.0, 0.0
-    offers = [_offer_of_face(face, hypothesis.values, point) for face in faces]
+    others, gain, lost = list(hypothesis.waves), 0.0, 0.0
+    offers = [_offer_of(waves, hypothesis.values, point) for waves in others]
     for index in np.argsort([-own for _, own in offers]):
         wider, own = offers[index]
         if own < constants.LEAST_GAIN:
             continue
-        if hypothesis.basis.size + sum(face.size for face in faces) + wider.size - faces[index].size <= budget:
-            faces[index], gain = wider, gain + own
+        if hypothesis.basis.size + sum(waves.size for waves in others) + wider.size - others[index].size <= budget:
+            others[index], gain = wider, gain + own
         else:
             lost += own
     grown = _resolve_basis(
-        task, hypothesis, crowding(point), ceiling, budget - sum(face.size for face in faces), gain, jumps
+        task, hypothesis, crowding(point), ceiling, budget - sum(waves.size for waves in others), gain, jumps
     )
     # No growth explains more than the residuals hold.
     return Resolved(
-        replace(grown.hypothesis, faces=tuple(faces)), min(gain + grown.gain, point.model.count / 3), lost + grown.lost
+        replace(grown.hypothesis, waves=tuple(others)), min(gain + grown.gain, point.model.count / 3), lost + grown.lost
     )
 
 
 def largest_size(task: Task, point: Point, budget: int, hypothesis: Hypothesis) -> int:
     """The approximate evidence knows no faces and no shared errors, and needs rows enough to decide the detail."""
-    needs_rows = hypothesis.faces or hypothesis.errors or not task.source.is_plain
+    needs_rows = hypothesis.waves or hypothesis.errors or not task.source.is_plain
     must_be_exact = needs_rows or (task.may_split and hypothesis.beliefs)  # windows are the quicker way
     return min(budget, max(exact_budget(task, hypothesis), 0 if must_be_exact else point.model.count))
 
@@ -205,20 +205,20 @@ def widened(task: Task, point: Point) -> Hypothesis:
     ).hypothesis
 
 
-def _offer_of_face(face: Face, values: Values, point: Point) -> tuple[Face, float]:
-    if not len(face.stretch):
-        return face, 0.0
-    # How well the rows see the waves that the face has: the new ones are taken to be like the faintest quarter.
-    density = float(face.stretch.prod())
-    for known, own in zip(point.hypothesis.faces, point.model.slices[1:], strict=True):
-        if (known.axis, known.root) == (face.axis, face.root):
+def _offer_of(waves: Waves, values: Values, point: Point) -> tuple[Waves, float]:
+    if not len(waves.stretch):
+        return waves, 0.0
+    # How well the rows see the waves that there are: the new ones are taken to be like the faintest quarter.
+    density = float(waves.stretch.prod())
+    for known, own in zip(point.hypothesis.waves, point.model.slices[1:], strict=True):
+        if known.name == waves.name:
             seen = point.model.visibility(point.values)[own].reshape(2, -1).sum(axis=0)
             density *= seen[np.argsort(point.variances[own][: len(seen)])[: len(seen) // 4 + 1]].mean() + 1e-30
-    most = int(constants.GROWTH * len(face.frequencies))
-    waves = ranked(face.components, values, face.stretch, constants.LEAST_VARIANCE / density, most)
-    new = waves[is_new(waves.frequencies, face.frequencies)][: most - len(face.frequencies)]
-    wider = replace(face, frequencies=lexicographic(np.concatenate([face.frequencies, new.frequencies])))
-    return wider, new.gain(density) * density / face.stretch.prod()
+    most = int(constants.GROWTH * len(waves.frequencies))
+    wanted = ranked(waves.components, values, waves.stretch, constants.LEAST_VARIANCE / density, most)
+    new = wanted[is_new(wanted.frequencies, waves.frequencies)][: most - len(waves.frequencies)]
+    wider = replace(waves, frequencies=lexicographic(np.concatenate([waves.frequencies, new.frequencies])))
+    return wider, new.gain(density) * density / waves.stretch.prod()
 
 
 def _resolve_basis(

@@ -42,6 +42,7 @@ def moved(hypothesis: Hypothesis, count: int, source: Source, problem: Problem) 
     """One that was found for `count` rows, as a start for those of a source in another box of the same widths."""
     if problem.conditions or callable(problem.source) or (hypothesis.faces and not source.instruments):
         return None
+    hypothesis = replace(hypothesis, waves=tuple(hypothesis.faces))
     basis = Basis(Torus.around(problem.domain, hypothesis.basis.torus.stretch), hypothesis.basis.frequencies)
     own_count = len(source.instruments[0]) if source.instruments else source.sums(basis).count
     # Variances are in units of the noise over the count of rows, and so weights are in the inverse.
@@ -89,7 +90,7 @@ def with_faces(task: Task, hypothesis: Hypothesis, plain: Point) -> Hypothesis:
         turns = np.delete(hypothesis.basis.frequencies / torus.stretch, axis, axis=1)
         frequencies = first
         for root in range(root_count(equation, axis)):
-            face = Face(axis, root, (), stretch, first)
+            face = Face((), stretch, first, axis, root)
             for component in hypothesis.components if len(stretch) else hypothesis.components[:1]:
                 if not component.is_anchored or axis in component.across:
                     face, own = face.with_copy(component, hypothesis.values)
@@ -99,14 +100,14 @@ def with_faces(task: Task, hypothesis: Hypothesis, plain: Point) -> Hypothesis:
                 wanted = ranked(face.components, values, stretch, constants.LEAST_VARIANCE, most).frequencies[:most]
                 frequencies = lexicographic(np.concatenate([first, wanted]))
             faces.append(replace(face, frequencies=frequencies))
-    if not faces or replace(hypothesis, faces=tuple(faces)).size > constants.MOST_EXACT:
+    if not faces or replace(hypothesis, waves=tuple(faces)).size > constants.MOST_EXACT:
         return hypothesis
     components = tuple(
         component for component in hypothesis.components if not (component.across and torus.dimension > 1)
     )
     is_stationary = problem.source == 0
     hypothesis = replace(
-        hypothesis, components=components, faces=tuple(faces), values=values, is_stationary=is_stationary
+        hypothesis, components=components, waves=tuple(faces), values=values, is_stationary=is_stationary
     )
 
     model = Model(task, replace(hypothesis, beliefs=()))

@@ -22,9 +22,10 @@ from physkern.inference.posterior import WindowedPosterior
 from physkern.inference.problem import Settings
 from physkern.inference.record import Record
 from physkern.inference.request import ChosenPrior, Request
-from physkern.model.domains import Domain
+from physkern.model.domains import Box, Domain
 from physkern.model.operators import IDENTITY
 from physkern.spaces.basis import Basis
+from physkern.support.rows import Rows
 from physkern.support.threads import in_parallel
 
 
@@ -53,7 +54,7 @@ def answered(request: Request, record: Record) -> Answer:
     coarse, plan = None, None
     if clumps or is_costly:
         coarse = _coarse(request, record)
-        is_long = not clumps and coarse.posterior.field.space.turns.max() > constants.LONG_TURNS
+        is_long = not clumps and coarse.decided_turns.max() > constants.LONG_TURNS
         if coarse.detail or is_long:
             plan = _Plan(clumps) if clumps else _on_a_grid(request, record, coarse)
         if plan and plan.share(request.problem.domain) < constants.CLEAR_SHARE:
@@ -63,6 +64,19 @@ def answered(request: Request, record: Record) -> Answer:
         return whole
     plan = _on_a_grid(request, record, whole)
     return whole if plan is None else _in_windows(request, record, coarse or _coarse(request, record), plan)
+
+
+def outgrows_a_stream(request: Request, sample: Rows) -> bool:
+    """Whether detail like that of these rows, all over the domain, would be finer than a stream's sums reach."""
+    if not request.may_split or len(sample) < constants.WINDOW_ROWS:
+        return False
+    domain, box = request.problem.domain, Box.spanning(*sample.bounds())
+    own = request.without_beliefs().within(box.lower, box.upper)
+    coarse = _coarse(replace(own, noise="white"), Record.held(sample, np.inf, False))
+    if coarse.detail:
+        return True
+    modes = 2 * coarse.decided_turns * domain.width / box.width
+    return bool((modes > constants.STREAM_MODES[domain.dimension]).any())
 
 
 def _whole(request: Request, record: Record, lender: GlobalAnswer | None = None) -> GlobalAnswer:
@@ -87,7 +101,7 @@ def _on_a_grid(request: Request, record: Record, whole: GlobalAnswer) -> _Plan |
         window = grid.window_at(shape, middle)
         ((own,),) = record.cut([window])
         if len(own) >= constants.FEWEST_WINDOW_ROWS:
-            rough = _coarse(request.within(window), own)
+            rough = _coarse(request.within(window.lower, window.upper), own)
             if found is not None and rough.detail:
                 break
             found = shape
@@ -113,7 +127,7 @@ def _in_windows(request: Request, record: Record, coarse: GlobalAnswer, plan: _P
     lender = None
     if plan.pilot is not None:
         ((own,),) = record.cut([plan.pilot])
-        lender = _whole(request.within(plan.pilot), own)
+        lender = _whole(request.within(plan.pilot.lower, plan.pilot.upper), own)
 
     def fitted(_: int, asked: Request, own: Record) -> Answer:
         if lender is None:
@@ -150,7 +164,7 @@ def _each(
     def part(job: tuple[int, Record]) -> _Part:
         index, own = job
         window = windows[index]
-        answer = fit(index, request.within(window), own)
+        answer = fit(index, request.within(window.lower, window.upper), own)
         if len(windows) > constants.MOST_KEPT_FACTORS:
             answer.posterior.forget_factors()
         # A row is judged by the window that weighs the most there.

@@ -55,11 +55,10 @@ def _arrays_of(space: Space) -> dict[str, Any]:
         suffix = f"_{number}" if number else ""
         if isinstance(block, TaperedWaves):
             arrays["taper" + suffix] = block.taper.corners
-            block = block.basis
         if isinstance(block, Basis):
             arrays["period" + suffix] = block.torus.period
             arrays["frequencies" + suffix] = block.frequencies.astype(np.int64)
-        elif isinstance(block, DampedWaves):
+        elif isinstance(block, DampedWaves | TaperedWaves):
             arrays["wavenumbers" + suffix] = block.omega
     return arrays
 
@@ -125,15 +124,14 @@ def _space(arrays: dict[str, np.ndarray]) -> Space:
         return WindowedSpace(
             coarse, [_taper(corners, coarse.torus) for corners in arrays["tapers"]], windows, bool(arrays["open"])
         )
-    basis = _basis(arrays, "", arrays["lower"], arrays["upper"])
+    basis = _basis(arrays, "")
     others: list[Block] = []
     for suffix in (f"_{number}" for number in itertools.count(1)):
         if "taper" + suffix in arrays:
-            taper = _taper(arrays["taper" + suffix], basis.torus)
-            waves = _basis(arrays | {"periodic": np.zeros_like(basis.torus.periodic)}, suffix, taper.lower, taper.upper)
-            others.append(TaperedWaves(waves, taper))
+            omega = _waves(arrays["wavenumbers" + suffix], basis.torus.dimension)
+            others.append(TaperedWaves(omega, _taper(arrays["taper" + suffix], basis.torus)))
         elif "frequencies" + suffix in arrays:
-            others.append(_basis(arrays, suffix, arrays["lower"], arrays["upper"]))
+            others.append(_basis(arrays, suffix))
         elif "wavenumbers" + suffix in arrays:
             others.append(DampedWaves(basis.torus, _waves(arrays["wavenumbers" + suffix], basis.torus.dimension)))
         else:
@@ -161,8 +159,8 @@ def _checked(arrays: dict[str, np.ndarray]) -> Contents:
     return Contents(space, coefficients, axes, {name: float(arrays[name]) for name in FACTS if name in arrays})
 
 
-def _basis(arrays: dict[str, np.ndarray], suffix: str, lower: np.ndarray, upper: np.ndarray) -> Basis:
-    periodic, period = arrays["periodic"], arrays["period" + suffix]
+def _basis(arrays: dict[str, np.ndarray], suffix: str) -> Basis:
+    lower, upper, periodic, period = (arrays[name] for name in ("lower", "upper", "periodic", "period" + suffix))
     frequencies = _waves(arrays["frequencies" + suffix], len(lower))
     if {lower.shape, upper.shape, periodic.shape, period.shape} != {frequencies.shape[1:]}:
         raise ValueError("its arrays disagree on the number of axes")

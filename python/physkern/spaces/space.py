@@ -30,8 +30,7 @@ class Space(Block):
     @property
     def turns(self) -> np.ndarray:
         """The most that any wave makes across the bounding box, on each axis."""
-        bases = (getattr(block, "basis", block) for block in self.blocks)
-        waves = [abs(basis.omega).max(axis=0) for basis in bases if isinstance(basis, Basis)]
+        waves = [abs(block.omega.real).max(axis=0) for block in self.blocks if hasattr(block, "omega")]
         return np.max(waves, axis=0) * self.torus.width / (2 * np.pi)
 
     def check(self, rows: Rows) -> None:

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from physkern.model.operators import Piece
-from physkern.spaces.basis import Basis
 from physkern.spaces.block import Block
+from physkern.spaces.faces import DampedWaves
+from physkern.spaces.torus import Torus
 from physkern.support.rows import Rows
 
 _STEP = Polynomial([0, 0, 0, 0, 0, 126, -420, 540, -315, 70])  # from 0 to 1, with four derivatives zero at both ends
@@ -78,24 +79,25 @@ class Taper:
 
 
 class TaperedWaves(Block):
-    """The waves of a small torus, faded out towards the faces of its box."""
+    """The cosines of some real wavenumbers and then their sines, times a taper."""
 
-    def __init__(self, basis: Basis, taper: Taper) -> None:
-        self.basis = basis
+    def __init__(self, omega: np.ndarray, taper: Taper) -> None:
+        self.omega = omega
         self.taper = taper
-        self.torus = basis.torus
-        self.size = basis.size
+        self.torus = Torus(taper.lower, taper.upper, np.zeros(len(taper.lower), bool))
+        self._waves = DampedWaves(self.torus, omega.astype(complex))
+        self.size = self._waves.size
 
     def piece_features(self, rows: Rows, piece: Piece, anywhere: bool) -> np.ndarray:
         features, inside = np.zeros((len(rows), self.size), order="F"), self.taper.support(rows)
         own = rows.take(inside)
         for weights, part in self.taper.leibniz(own, piece):
-            features[inside] += weights * self.basis.piece_features(own, part, True)
+            features[inside] += weights * self._waves.piece_features(own, part, True)
         return features
 
     def values(
         self, rows: Rows, pieces: list[Piece], coefficients: np.ndarray, anywhere: bool, tolerance: float
     ) -> np.ndarray:
         out, inside = np.zeros((len(rows), len(pieces) * coefficients.shape[1])), self.taper.support(rows)
-        out[inside] = self.taper.times(self.basis, rows.take(inside), pieces, coefficients, tolerance)
+        out[inside] = self.taper.times(self._waves, rows.take(inside), pieces, coefficients, tolerance)
         return out
