@@ -137,11 +137,13 @@ def test_a_sharp_peak_leaves_the_rest_of_a_map_smooth(tmp_path):
     def field(X):
         return X[:, 1] + 10 * np.exp(-((X - 0.4) ** 2).sum(axis=1) / 0.005)
 
-    X = rng.random((700, 2))
-    model = pk.PhysicsInformedRegressor().fit(X, field(X) + rng.normal(0, 0.1, len(X)))
-    calm = points[np.hypot(*(points - 0.4).T) > 0.25]
-    judge(model, calm, field(calm), 0.02)
-    judge(model, points, field(points), 0.06)
+    calm, covered = points[np.hypot(*(points - 0.4).T) > 0.25], []
+    for X in rng.random((5, 700, 2)):
+        model = pk.PhysicsInformedRegressor().fit(X, field(X) + rng.normal(0, 0.1, len(X)))
+        judge(model, calm, field(calm), 0.02, 0)
+        mean, std = model.predict(points, return_std=True)
+        covered.append(abs(mean - field(points)) < 1.96 * std)
+    assert np.mean(covered) > 0.85
     model.field_.save(tmp_path / "field.npz")
     np.testing.assert_array_equal(pk.Field.load(tmp_path / "field.npz")(points), model.predict(points))
 

@@ -16,6 +16,7 @@ from physkern.kernels import (
 )
 from physkern.model.conditions import Condition
 from physkern.model.domains import Ball, Box, Domain, Polygon, Product, Region
+from physkern.model.expressions import Expression, fields, point_source
 from physkern.model.operators import Operator, Unknown, coefficient, laplacian, partials
 from physkern.model.readings import Readings
 from physkern.regressor import PhysicsInformedRegressor
@@ -39,6 +40,7 @@ __all__ = [
     "ConvergenceError",
     "ConvergenceWarning",
     "Domain",
+    "Expression",
     "ExtrapolationWarning",
     "Field",
     "IllConditionedError",
@@ -59,8 +61,10 @@ __all__ = [
     "coefficient",
     "effective_dimension",
     "effective_dimension_path",
+    "fields",
     "laplacian",
     "partials",
+    "point_source",
     "show_config",
     "solve",
     "spectrum",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -53,7 +54,7 @@ class _Slice:
         counts = np.clip(8 * field.space.turns, fewest, most).astype(int)
         lines = [np.linspace(torus.lower[j], torus.upper[j], counts[j]) for j in self.shown]
         self.axes = list(map(self._as_drawn, lines, self.shown))
-        self._targets = field.coefficients[0].size
+        self._targets = math.prod(field.shape)
         along = dict(zip(self.shown, np.meshgrid(*lines), strict=True)) | self.fixed
         self._points = np.stack(np.broadcast_arrays(*(along[j] for j in range(field.dimension))), axis=-1)
 

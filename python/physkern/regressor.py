@@ -5,18 +5,21 @@ from __future__ import annotations
 import functools
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from physkern.coupled.answer import CoupledAnswer, CoupledFit
+from physkern.coupled.statement import System, as_linear
 from physkern.data.cluster import as_row_set, map_rows, no_rows
 from physkern.data.rowset import RowSet
 from physkern.data.stated import Covariates, StatedReadings
 from physkern.estimator import Regressor
 from physkern.inference.answer import Answer
+from physkern.inference.design import best_places
 from physkern.inference.fitting import Fit
 from physkern.inference.posterior import GlobalPosterior, Posterior
 from physkern.inference.problem import Problem
@@ -26,9 +29,10 @@ from physkern.model.axes import Axes
 from physkern.model.conditions import Condition
 from physkern.model.domains import Box, Domain
 from physkern.model.domains.base import as_domain
+from physkern.model.expressions import Expression
 from physkern.model.operators import Operator, check_same_order
 from physkern.model.readings import Readings
-from physkern.results.field import Field
+from physkern.results.field import Applied, Field
 from physkern.results.summary import Summary, numbers
 from physkern.spaces.basis import Basis
 from physkern.spaces.torus import Torus
@@ -56,9 +60,13 @@ def _as_readings(X: Any, y: Any, sensors: Any, covariates: Any) -> list[Readings
 
 
 def _on_checked_rows(
-    function: Callable[[Rows, Operator], np.ndarray], axes: Axes, operator: Operator, rows: Rows
+    function: Callable[[Rows, Applied], np.ndarray], axes: Axes, operator: Applied, rows: Rows
 ) -> np.ndarray:
     return function(axes.checked(rows), operator)
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def _turn_of(model: Regressor) -> threading.Lock:
@@ -120,14 +128,16 @@ class PhysicsInformedRegressor(Regressor):
     """
 
     _covariates: Covariates | None
+    _fit: Fit | CoupledFit
 
     def __init__(
         self,
-        operator: Operator | None = None,
+        operator: Any = None,
         *,
         domain: Domain | None = None,
         source: Any = None,
         conditions: Any = (),
+        observed: Any = None,
         smoothness: int | str = "auto",
         lambda_sobolev: float | str = "auto",
         lambda_pde: float | str = "auto",
@@ -144,6 +154,7 @@ class PhysicsInformedRegressor(Regressor):
         self.domain = domain
         self.source = source
         self.conditions = conditions
+        self.observed = observed
         self.smoothness = smoothness
         self.lambda_sobolev = lambda_sobolev
         self.lambda_pde = lambda_pde
@@ -167,26 +178,61 @@ class PhysicsInformedRegressor(Regressor):
         if y is None and hasattr(X, "coords"):
             X, y = from_grid(X, self._names())
         with _turn_of(self):
-            if stated := _as_readings(X, y, sensors, covariates):
-                if y is None and sample_weight is not None:
-                    raise ValueError("Readings take std, and no sample_weight")
-                self._fit_readings(StatedReadings(stated, self._names(), self._is_on_a_line(), sample_weight))
+            stated = _as_readings(X, y, sensors, covariates)
+            if stated and y is None and sample_weight is not None:
+                raise ValueError("Readings take std, and no sample_weight")
+            if stated:
+                self._fit_readings(stated, sample_weight)
             else:
                 X = in_named_order(X, self._names())
-                rows = as_row_set(X, y, sample_weight, self._is_on_a_line(), times=True)
-                self._fit = Fit.of(self._request(rows, column_names(X), None), rows)
-                self._covariates = None
-                self._remember_columns(column_names(X), rows.dimension)
+                rows = self._rows(X, y, sample_weight)
+                if self._linear(()) is None:
+                    fit: Fit | CoupledFit = self._coupled(rows, column_names(X)).solved()
+                else:
+                    fit = Fit.of(self._request(rows, column_names(X), None), rows)
+                self._keep(fit, column_names(X), rows.dimension)
         return self
 
-    def _fit_readings(self, stated: StatedReadings) -> None:
+    def _keep(
+        self, fit: Fit | CoupledFit, names: tuple[str, ...] | None, dimension: int, covariates: Covariates | None = None
+    ) -> None:
+        self._fit = fit
+        self._covariates = covariates
+        self._remember_columns(names, dimension)
+
+    def _rows(self, X: Any, y: Any, sample_weight: Any) -> RowSet:
+        return as_row_set(X, y, sample_weight, self._is_on_a_line(), times=True)
+
+    def _linear(self, readings: Sequence[Readings]) -> tuple[Any, Any] | None:
+        """The operator and the source, unless the problem needs Gauss-Newton steps or has several fields."""
+        if self.observed is not None:
+            return None
+        return as_linear(self.operator, self.source, self.conditions, [each.operator for each in readings])
+
+    def _coupled(self, rows: RowSet | StatedReadings, columns: tuple[str, ...] | None) -> CoupledFit:
+        for name in ("smoothness", "lambda_sobolev", "lambda_pde", "length_scale"):
+            if not is_auto(getattr(self, name)):
+                raise ValueError(f"{name} is for one linear equation; a system chooses its own settings")
+        request = self._request(rows, columns, None, is_plain=True)
+        if isinstance(rows, StatedReadings):
+            observed, instruments = rows.at_points()
+        else:
+            observed, instruments = _listed(self.observed), ((rows.gather().copied(), False),)
+        problem = request.problem
+        system = System.checked(self.operator, self.source, self.conditions, observed, problem.domain, problem.axes)
+        return CoupledFit(request, system, instruments).checked()
+
+    def _fit_readings(self, readings: list[Readings], sample_weight: Any) -> None:
+        stated = StatedReadings(readings, self._names(), self._is_on_a_line(), sample_weight)
+        if self._linear(readings) is None:
+            self._keep(self._coupled(stated, stated.names).solved(), stated.names, stated.dimension)
+            return
         request = self._request(stated, stated.names, None)
         instruments, covariates = stated.instruments(request.problem.axes, request.problem.domain, request.is_robust)
         problem = replace(request.problem, observed=tuple(instrument.operator for instrument in instruments))
         settings = replace(request.settings, unknowns={unknown.name: np.nan for unknown in problem.unknowns})
-        self._fit = Fit.of_instruments(replace(request, problem=problem, settings=settings), instruments, stated.count)
-        self._covariates = covariates
-        self._remember_columns(stated.names, stated.dimension)
+        fit = Fit.of_instruments(replace(request, problem=problem, settings=settings), instruments, stated.count)
+        self._keep(fit, stated.names, stated.dimension, covariates)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add a chunk of rows. Nothing is solved until a result is asked for, and a bad chunk is refused whole.
@@ -194,22 +240,28 @@ class PhysicsInformedRegressor(Regressor):
         Unless `domain` and `modes` are given, the first chunk fixes the domain and a ceiling on the modes.
         """
         X = self._bound(X) if hasattr(self, "_fit") else in_named_order(X, self._names())
-        rows = as_row_set(X, y, sample_weight, self._is_on_a_line(), times=True)
+        rows, columns = self._rows(X, y, sample_weight), column_names(X)
         with _turn_of(self):
             if hasattr(self, "_fit"):
                 self._check_columns(X, rows.dimension)
-                self._fit = self._fit.extended(self._request(rows, column_names(X), self._fit.request.problem), rows)
+                if isinstance(self._fit, CoupledFit):
+                    self._fit = self._fit.extended(self._fit.request.problem.axes.checked(rows.gather()))
+                else:
+                    self._fit = self._fit.extended(self._request(rows, columns, self._fit.request.problem), rows)
+            elif self._linear(()) is None:
+                self._keep(self._coupled(rows, columns), columns, rows.dimension)
             else:
-                self._fit = Fit.begun(self._request(rows, column_names(X), None), rows)
-                self._covariates = None
-                self._remember_columns(column_names(X), rows.dimension)
+                self._keep(Fit.begun(self._request(rows, columns, None), rows), columns, rows.dimension)
         return self
 
+    def _stated(self) -> list[Any]:
+        return [*_listed(self.operator), *_listed(self.observed), self.domain]
+
     def _names(self) -> tuple[str, ...] | None:
-        return getattr(self.operator, "names", None)
+        return next((names for given in self._stated() if (names := getattr(given, "names", None))), None)
 
     def _is_on_a_line(self) -> bool:
-        return any(getattr(given, "dimension", None) == 1 for given in (self.operator, self.domain))
+        return any(getattr(given, "dimension", None) == 1 for given in self._stated())
 
     def _bound(self, X: Any) -> Any:
         return in_named_order(X, tuple(getattr(self, "feature_names_in_", ())) or self._fit.request.problem.names)
@@ -219,8 +271,14 @@ class PhysicsInformedRegressor(Regressor):
         return functools.partial(_on_checked_rows, field.at, field.axes, field.check_axes(X, None))
 
     def _request(
-        self, rows: RowSet | StatedReadings, columns: tuple[str, ...] | None, earlier: Problem | None
+        self,
+        rows: RowSet | StatedReadings,
+        columns: tuple[str, ...] | None,
+        earlier: Problem | None,
+        is_plain: bool = False,
     ) -> Request:
+        """A plain one has no beliefs, and gives a system its domain and its axes."""
+        operator, source = (None, None) if is_plain else self._linear(()) or (self.operator, self.source)
         if self.domain is not None:
             domain = as_domain(self.domain)
         else:
@@ -232,10 +290,10 @@ class PhysicsInformedRegressor(Regressor):
         check_same_order(self._names(), columns, "the axes of operator")
         axes = Axes(self._names() or columns, rows.kinds, unit_in_seconds(self.time_unit))
         problem = Problem.checked(
-            self.operator,
+            operator,
             domain,
-            self.source,
-            self.conditions,
+            source,
+            () if is_plain else self.conditions,
             self.norm,
             self.fit_intercept,
             axes,
@@ -250,21 +308,27 @@ class PhysicsInformedRegressor(Regressor):
         return Request(problem, settings, basis, solver, rows.target_shape, self.prior, noise)
 
     def predict(
-        self, X: Any, return_std: bool = False, operator: Operator | None = None, *, covariates: Any = None
+        self,
+        X: Any,
+        return_std: bool = False,
+        operator: Any = None,
+        *,
+        return_cov: bool = False,
+        covariates: Any = None,
     ) -> Any:
-        """The field, or an operator applied to it, at the rows of X. Dask input gives lazy output.
+        """The field at the rows of X; or an operator applied to it, or an expression. Dask input gives lazy output.
 
-        With `return_std`, also its posterior standard deviation, which leaves out the noise of a new reading. The
-        effect of covariates is left out unless they are given.
+        With `return_std`, also its posterior standard deviation, which leaves out the noise of a new reading. With
+        `return_cov`, its covariance between the rows in place of that. The effect of covariates is left out unless
+        they are given.
         """
+        if return_std and return_cov:
+            raise ValueError("ask for return_std or for return_cov, and not for both")
         posterior = self._posterior
         X = self._bound(X)
-        lazy = is_dask(X) and covariates is None
-        is_on_a_line = self._is_on_a_line() or (self.n_features_in_ == 1 and bool(self._fit.request.problem.observed))
-        rows = no_rows(X, is_on_a_line, True) if lazy else as_points(X, takes_vector=is_on_a_line, times=True)
-        self._check_columns(X, len(rows.x))
-        if isinstance(operator, Operator) and set(operator.unknowns) <= set(self._fit.request.problem.unknowns):
-            operator = operator.substitute(self.unknowns_)
+        lazy = is_dask(X) and covariates is None and not return_cov
+        rows = self._points(X, lazy)
+        operator = self._with_unknowns(operator)
         field = posterior.field
         if covariates is not None:
             if self._covariates is None or operator is not None:
@@ -272,11 +336,37 @@ class PhysicsInformedRegressor(Regressor):
             assert isinstance(posterior, GlobalPosterior)
             field = posterior.with_covariates
             rows = replace(rows, covariates=self._covariates.read(covariates, len(rows)))
-        applied, shape = field.check_axes(X, operator), self._fit.request.target_shape
-        wanted = (field.at, posterior.std)[: 1 + bool(return_std)]
+        applied = field.check_axes(X, operator)
+        wanted = [field.at] + [posterior.std] * bool(return_std) + [posterior.covariance] * bool(return_cov)
         functions = (functools.partial(_on_checked_rows, each, field.axes, applied) for each in wanted)
-        results = tuple(map_rows(function, X, shape) if lazy else function(rows) for function in functions)
-        return results if return_std else results[0]
+        results = tuple(map_rows(each, X, field.shape_of(applied)) if lazy else each(rows) for each in functions)
+        return results if len(results) > 1 else results[0]
+
+    def _points(self, X: Any, lazy: bool = False) -> Rows:
+        is_on_a_line = self._is_on_a_line() or (self.n_features_in_ == 1 and bool(self._fit.request.problem.observed))
+        rows = no_rows(X, is_on_a_line, True) if lazy else as_points(X, takes_vector=is_on_a_line, times=True)
+        self._check_columns(X, len(rows.x))
+        return rows
+
+    def _with_unknowns(self, operator: Any) -> Any:
+        """A system's field knows them itself, and counts their errors."""
+        if isinstance(self._fit, CoupledFit) or not isinstance(operator, Operator | Expression):
+            return operator
+        is_known = set(operator.unknowns) <= set(self._fit.request.problem.unknowns)
+        return operator.substitute(self.unknowns_) if is_known else operator
+
+    def suggest(self, candidates: Any, count: int = 1) -> np.ndarray:
+        """The positions of the candidates at which new readings would most lower the variance over all of them.
+
+        They come in order of merit, and each allows for those before it. New readings are taken to be of the same kind
+        and noise as the first ones that were fitted.
+        """
+        posterior, candidates = self._posterior, self._bound(candidates)
+        rows, field = self._points(candidates), posterior.field
+        count = integer(count, "count", most=len(rows))
+        applied = field.check_axes(candidates, None)
+        noise = np.ravel(self.noise_std_)[: math.prod(field.shape)] ** 2
+        return best_places(posterior, field.axes.checked(rows), applied, noise, count)
 
     def sample_fields(self, count: int, random_state: Any = None) -> Field:
         """Draws from the posterior, as one `Field` whose values have a column per draw."""
@@ -284,6 +374,8 @@ class PhysicsInformedRegressor(Regressor):
 
     def summary(self) -> Summary:
         """The chosen prior, the noise, the effective dimension, the PDE's residual and how much it helped."""
+        if isinstance(answer := self._answer, CoupledAnswer):
+            return answer.summary(self.n_samples_seen_, np.ravel(self.noise_std_))
         errors = self.effects_std_
         effects = {
             f"effect of {name}": f"{numbers(slope)} ± {numbers(errors[name])}" for name, slope in self.effects_.items()
@@ -363,7 +455,7 @@ class PhysicsInformedRegressor(Regressor):
     def settings_(self) -> dict[str, Any]:
         """Constructor arguments that give the same field again, with no search."""
         settings = self.get_params(deep=False) | {"domain": self.domain_}
-        if self._answer.prior is not None:
+        if self._answer.prior is not None or isinstance(self._fit, CoupledFit):
             return settings | {"prior": self._answer.prior}
         names = (
             "operator",
@@ -384,7 +476,9 @@ class PhysicsInformedRegressor(Regressor):
         return self._fit.request.problem.domain
 
     @property
-    def operator_(self) -> Operator | None:
+    def operator_(self) -> Any:
+        if isinstance(answer := self._answer, CoupledAnswer):
+            return answer.equations
         operator = self._answer.request.problem.operator
         return None if operator is None else operator.substitute(self.unknowns_).in_units(1 / self._units)
 

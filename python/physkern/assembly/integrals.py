@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from physkern.assembly.forms import Convolution, Dense, Diagonal, Form
+from physkern.assembly.linearised import Layout, Linearised, sums_against_tests
 from physkern.data.sums import LeastSquares, boxes_fit, transforms_of
 from physkern.model.domains import Domain
 from physkern.model.domains.rules import Rule
@@ -102,20 +103,26 @@ def averaged_residual(
     A finite basis cannot obey an equation pointwise where the field has finer detail, but it can on average. The test
     functions are the basis's own, faded out towards its highest frequencies and towards the faces of the box.
     """
+    rows = fading_nodes(basis, domain)
+    nodes = rows.points
+    relation = replace(Linearised.of_operator(nodes, operator, np.zeros(len(rows))), rows=rows)
+    on_constants = sum(part.piece.on_constants * part.multiplier for part in relation.parts)
+    targets = evaluate_function(source, nodes, "source", len(shift)) - np.outer(on_constants, shift)
+    design = relation.tested(Layout(basis, [np.ones(domain.dimension, bool)]))[0]
+    return design, sums_against_tests(basis, rows, list(targets.T))
+
+
+def nodes_of(basis: Basis, domain: Domain) -> Rows:
+    """With the weights of a mean over the domain."""
     nodes, weights = _quadrature(basis, domain)
-    across = np.where(domain.periodic, 0, 2 * (nodes - domain.center) / domain.width)
-    rows = Rows(list(nodes.T), [], weights * np.prod((1 - across**_TAPER) ** 2, axis=1))
-    pieces = operator.pieces()
-    multipliers = [piece.multiplier(nodes) for piece in pieces]
-    targets = evaluate_function(source, nodes, "source", len(shift))
-    targets = targets - shift * sum(piece.on_constants * p for piece, p in zip(pieces, multipliers, strict=True))
-    tests = basis.scale * np.exp(-((2 * basis.radii(np.maximum(basis.extent, 1))) ** 4))
-    transforms = transforms_of(basis, rows, [multiplier[:, 0] for multiplier in multipliers], 2)
-    sides = [(piece.symbol(basis.omega) * basis.scale, [box]) for piece, box in zip(pieces, transforms, strict=True)]
-    below = Form(basis, [Convolution(tests, symbol, box) for symbol, box in sides]).lower()
-    above = Form(basis, [Convolution(symbol, tests, box) for symbol, box in sides]).lower().T
-    means = basis.to_real(tests[:, None] * basis.pick(transforms_of(basis, rows, list(targets.T), 1)))
-    return np.asfortranarray(np.where(np.tri(basis.size, dtype=bool), below, above)), means
+    return Rows(list(nodes.T), [], weights)
+
+
+def fading_nodes(basis: Basis, domain: Domain) -> Rows:
+    """The same, with weights that fade out towards the faces of the box."""
+    rows = nodes_of(basis, domain)
+    across = np.where(domain.periodic, 0, 2 * rows.points_from(domain.center) / domain.width)
+    return replace(rows, weights=rows.all_weights * np.prod((1 - across**_TAPER) ** 2, axis=1))
 
 
 def over_torus(basis: Basis, operator: Operator, source: float, shift: np.ndarray) -> Form:

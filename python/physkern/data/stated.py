@@ -13,6 +13,7 @@ from physkern.data.instrument import Instrument
 from physkern.model.axes import Axes
 from physkern.model.domains import Domain
 from physkern.model.domains.base import as_domain
+from physkern.model.expressions import Composition, Expression
 from physkern.model.operators import IDENTITY, as_operator
 from physkern.model.readings import Readings
 from physkern.support.rows import Rows
@@ -45,7 +46,10 @@ class StatedReadings:
     ) -> None:
         """`weights` go with a single `Readings` that has no `std`."""
         self._given = given
-        operators = [as_operator(readings.operator, "the operator of Readings") for readings in given]
+        operators = [
+            own if isinstance(own, Expression | Composition) else as_operator(own, "the operator of Readings")
+            for own in (readings.operator for readings in given)
+        ]
         names = next((own for own in (names, *(operator.names for operator in operators)) if own), None)
         self.names = names or next((own for readings in given if (own := column_names(readings.X))), None)
         is_on_a_line = is_on_a_line or any(operator.dimension == 1 for operator in operators)
@@ -92,6 +96,14 @@ class StatedReadings:
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         points = np.concatenate([_outermost_points(instrument) for instrument in self._instruments])
         return points.min(axis=0), points.max(axis=0)
+
+    def at_points(self) -> tuple[list[Any], tuple[tuple[Rows, bool], ...]]:
+        """For a system: what each measures; and its rows, with whether its noise is known."""
+        for readings, instrument in zip(self._given, self._instruments, strict=True):
+            if not instrument.is_at_points or readings.sensors is not None or readings.covariates is not None:
+                raise ValueError("a system takes readings at points, with no sensors and no covariates")
+        rows = tuple((instrument.rows.copied(), instrument.is_known) for instrument in self._instruments)
+        return [readings.operator for readings in self._given], rows
 
     def instruments(
         self, axes: Axes, domain: Domain, shares_errors: bool

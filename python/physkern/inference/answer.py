@@ -64,8 +64,13 @@ class Answer(ABC):
         """The settings of the risk and its basis; under a chosen prior, the most probable that a single norm has."""
 
     @abstractmethod
-    def physics_gain(self) -> float:
+    def physics_gain(self) -> float | None:
         """The log evidence of the fit, less that of the best with no equation."""
+
+    def outlier_lines(self) -> dict[str, str]:
+        """For a summary."""
+        count, first = len(self.outliers), ", ".join(map(str, self.outliers[:5]))
+        return {"outliers": f"{count:,} set aside: rows {first}{', …' * (count > 5)}"} if count else {}
 
     def warned(self) -> Self:
         """One complaint of each kind is enough."""
@@ -78,13 +83,17 @@ class GlobalAnswer(Answer):
     posterior: GlobalPosterior
 
     def __init__(
-        self, request: Request, source: Source, is_rough: bool = False, lender: GlobalAnswer | None = None
+        self,
+        request: Request,
+        source: Source,
+        budget: int = constants.MOST_FUNCTIONS,
+        lender: GlobalAnswer | None = None,
     ) -> None:
-        """A rough answer has few functions. A lender has fitted rows like these, in a box of the same widths."""
+        """The budget is in functions. A lender has fitted rows like these, in a box of the same widths."""
         super().__init__(request)
         self.source = source
         self.noise_ratios = np.ones((len(source.instruments) or 1, request.targets))
-        self._is_rough = is_rough
+        self._budget = budget
         self._lender = lender
         self._fitted: list[tuple[Task, Hypothesis]] = []
         if request.is_fixed and source.is_plain and request.basis is not None:
@@ -223,9 +232,8 @@ class GlobalAnswer(Answer):
         given = given_values(task, stated_beliefs(task), len(targets), plain_spectrum)
         task = with_noisy_conditions(task, given, len(targets))
         field, modes = Matern("field", task.problem.domain.dimension), self.request.basis
-        budget = constants.ROUGH_FUNCTIONS if self._is_rough else constants.MOST_FUNCTIONS
         search, best, outliers, surprises = self._outcome(
-            task, lambda own: Search(own, field, modes, given, chosen, adapts=adapts, budget=budget)
+            task, lambda own: Search(own, field, modes, given, chosen, adapts=adapts, budget=self._budget)
         )
         if self.request.prior is None:
             self._diagnose(search, best)

@@ -120,12 +120,28 @@ WINDOW_RAMP = 0.1  # the same for the blend; it ends short of the window's edge,
 WINDOW_GAIN = 0.8  # of the coarse fit's residual variance, that a first window must get under
 FEWEST_CELLS = 3  # fewer windows would each be nearly the whole
 CLEAR_SHARE = 1 / 8  # of the domain; where windows are smaller, a fit under beliefs does not try one basis first
+COARSE_ROWS = 300  # of the fit that stands where no window does
 MOST_WINDOWS = 5000
 SLIVER = 1 / 30  # of the bounding box; clumps of rows that fill less each get a window
 BORROWED_TOLERANCE = 2.0  # for each degree of freedom; a window keeps the pilot's prior unless its own promises more
 POOLED_WINDOWS = 6  # that estimate the unknowns
 MOST_KEPT_FACTORS = 16  # of windows; more would make the memory grow by megabytes for each
 BATCH_ROWS = 20_000_000  # that are copied into windows at once
+
+# Systems and nonlinear equations.
+START_ROWS = 3000  # of each observed quantity, to which a fit without physics is made first
+SCALE_SPREAD = 4.0  # of the log variance of a field, about that which balances its equations
+LEVEL_VARIANCE = 10.0  # of a field's mean, over that of its variation
+SYSTEM_STRENGTH = math.log(1e4)  # at which a belief starts
+SYSTEM_FUNCTIONS = {1: 1600, 2: 4000, 3: 6400}  # of all fields together
+FLUX_FUNCTIONS = 300  # the fewest that can follow a jump
+SYSTEM_STRETCH = {1: 2.0, 2: 1.5, 3: 1.35}  # of the torus, where the functions are too many for twice the width
+SOURCE_BLUR = 2.5  # radians of the fastest wave, over which a point source with no known field is spread
+PLACE_SCAN = 1500  # points at which the place of a source is tried
+SETTLED = 0.5  # the square of a Gauss-Newton step, in standard errors, that ends the iteration
+MOST_LINEARISATIONS = 40  # six are usual
+MOST_TUNING = 4e11  # multiplications spent on the prior in one basis, after which only the field moves
+SHORTEST_STEP = 1 / 256
 
 # Error bars.
 WIDEST_DOUBT = 2.0  # of a parameter; a first-order change of the fit means nothing further out

@@ -10,14 +10,24 @@ import scipy.spatial
 from physkern.assembly.forms import Form
 from physkern.inference.stationary import Density
 from physkern.model.operators import Operator, multipliers
-from physkern.solvers.dense import Cholesky, factorise
+from physkern.solvers.dense import Cholesky, factorise, product
 from physkern.solvers.gaussian import Solver
 from physkern.solvers.variance import variances
+from physkern.spaces.block import Block
 from physkern.spaces.space import Space
+from physkern.support.memory import row_blocks
 from physkern.support.rows import Rows
 
 _EXACT_FUNCTIONS = 4000
 _FORGOTTEN_PHASE = 1 / np.pi  # radians; it gives the exact variance beyond the end of a random walk
+
+
+def products_with(block: Block, coefficients: np.ndarray, rows: Rows, operator: Operator) -> np.ndarray:
+    """Of each row of coefficients, with the features of each of some rows."""
+    out = np.empty((len(coefficients), len(rows)))
+    for part in row_blocks(len(rows), block.size):
+        out[:, part] = product(coefficients, block.features(rows[part], operator, anywhere=True).T)
+    return out
 
 
 class Covariance:
@@ -30,6 +40,10 @@ class Covariance:
 
     def variance(self, rows: Rows, operator: Operator) -> np.ndarray:
         return variances(self._space, self.factor, rows, operator)
+
+    def between(self, left: Rows, right: Rows, operator: Operator) -> np.ndarray:
+        gains = self.factor.solve(self._space.features(left, operator, anywhere=True).T)
+        return products_with(self._space, gains.T, right, operator)
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.factor.draw(count, rng)

@@ -32,10 +32,7 @@ class Doubts:
     def of(cls, best: Candidate, outside: np.ndarray | float = 0.0) -> Doubts:
         """`outside` is the precision that other rows give to the unknowns."""
         point, model = best.point, best.model
-        # Student's law for the rows that are left over, as the normal law with the same 95% interval.
-        spare = max(model.count - 1 - point.dimension, constants.FEWEST_SPARE_ROWS)
-        inflation = float(scipy.special.stdtrit(spare, 0.975) / scipy.special.ndtri(0.975)) ** 2
-        inflation = 1.0 if model.known_noise else inflation
+        inflation = 1.0 if model.known_noise else student_inflation(model.count - point.dimension)
         spectrum = model.basis, model.spectral(point.variances)[: model.basis.size]
         if not isinstance(point, ExactPoint) or not model.parameters:
             return cls(inflation, None, _tail(point), {}, spectrum)
@@ -57,6 +54,12 @@ class Doubts:
         names = best.model.free_unknowns
         root = _covariance_root(best, _profile_correction(best))[: len(names), : len(names)]
         return {name: best.point.values[name] for name in names}, np.linalg.inv(root @ root.T)
+
+
+def student_inflation(spare_rows: float) -> float:
+    """Of a variance: Student's law for the rows left over, as the normal law with the same 95% interval."""
+    spare = max(spare_rows - 1, constants.FEWEST_SPARE_ROWS)
+    return float(scipy.special.stdtrit(spare, 0.975) / scipy.special.ndtri(0.975)) ** 2
 
 
 def _covariance_root(best: Candidate, outside: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from physkern.model.domains import Domain
 from physkern.spaces.tapers import Taper
 from physkern.support.rows import Rows
 
+_CANDIDATES = 9
 _MOST_GAPS = 64  # on one axis
 _CLUMP_MARGIN = 0.02  # of its width, for the rows that a sample missed
 
@@ -23,6 +24,16 @@ class Window(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
     taper: Taper
+
+    def near(self, lower: np.ndarray, upper: np.ndarray, domain: Domain) -> Window:
+        """Faded out soon after the box of its rows, where they stop short at a gap within the domain."""
+        start, top, edge, end = self.taper.corners
+        step = (self.upper - self.lower) / 8
+        is_late = (lower - 2 * step > top) & (self.lower > domain.lower)
+        is_early = (upper + 2 * step < edge) & (self.upper < domain.upper)
+        rise = np.where(is_late, np.minimum([lower - 2 * step, lower - step], [edge - step, edge]), [start, top])
+        fall = np.where(is_early, np.maximum([upper + step, upper + 2 * step], [top, top + step]), [edge, end])
+        return self._replace(taper=Taper(np.vstack([rise, fall])))
 
 
 def around_clumps(sample: Rows, domain: Domain) -> list[Window]:
@@ -69,6 +80,7 @@ class Grid:
     def __init__(self, sample: Rows, count: int, domain: Domain) -> None:
         """`sample` is drawn from `count` rows."""
         self._domain = domain
+        self._sample = sample
         self._lower, self._upper = sample.bounds()
         places = np.array([len(np.unique(column)) for column in sample.x], float)
         places = np.where(places > len(sample) / 4, places * count / len(sample), places)
@@ -83,9 +95,13 @@ class Grid:
             cells[axis] = math.ceil(1.05 * cells[axis])
         return cells.astype(int)
 
-    def window_at(self, shape: np.ndarray, point: np.ndarray) -> Window:
+    def typical_window(self, shape: np.ndarray) -> Window:
+        """Of those around a few rows, the one with the median count of rows."""
         spans = np.where(shape > 1, self._upper - self._lower, 1)
-        return self._window(shape, np.clip((point - self._lower) / spans * shape, 0, shape - 1).astype(int))
+        cells = np.clip((self._sample.sample(_CANDIDATES).points - self._lower) / spans * shape, 0, shape - 1)
+        windows = [self._window(shape, cell) for cell in cells.astype(int)]
+        windows.sort(key=lambda window: len(self._sample.within(window.lower, window.upper)))
+        return windows[len(windows) // 2]
 
     def windows(self, shape: np.ndarray) -> list[Window]:
         return [self._window(shape, np.array(cell)) for cell in itertools.product(*map(range, shape))]

@@ -34,7 +34,7 @@ class Cost(NamedTuple):
     curvature: float
 
 
-def _rounded_v(size: float, below: float, above: float) -> Cost:
+def rounded_v(size: float, below: float, above: float) -> Cost:
     """It rises at these rates on either side of zero."""
     share = float(scipy.special.expit(size))
     value = (below + above) * float(np.logaddexp(0, size)) - below * size
@@ -43,12 +43,12 @@ def _rounded_v(size: float, below: float, above: float) -> Cost:
 
 def _levelling(size: float, rate: float, reach: float) -> Cost:
     """It rises at this rate above zero, and beyond `reach` only as the logarithm."""
-    ramp = _rounded_v(size, 0.0, 1.0)
+    ramp = rounded_v(size, 0.0, 1.0)
     factor = rate / (1 + ramp.value / reach)
     return Cost(rate * reach * math.log1p(ramp.value / reach), factor * ramp.slope, factor * ramp.curvature)
 
 
-def _wall(size: float, stiffness: float) -> Cost:
+def wall(size: float, stiffness: float) -> Cost:
     excess = max(size, 0.0)
     return Cost(stiffness * excess**2, 2 * stiffness * excess, 2 * stiffness * (excess > 0))
 
@@ -62,7 +62,12 @@ class Candidate:
         self.hypothesis = point.hypothesis
         self.x = np.array([point.values[name] for name in model.index])
         self.converged = False
-        self.steps = 0  # of the optimiser, that led here
+        self.steps = 0
+        self.lows = model.lows
+        self.highs = model.highs
+        self.step_cost = model.step_cost
+        each = constants.TOLERANCE_PER_FUNCTION if model.is_exact else constants.APPROXIMATE_TOLERANCE
+        self.tolerance = each * min(self.hypothesis.size, model.count)
         self._away = (self.x - model.centres) / model.spreads
         self._variances = model.spectral(point.variances)
         # A term's strength is how far it narrows what the spectra allow: the log of Σ weight A_kk v_k.
@@ -80,6 +85,9 @@ class Candidate:
         self.value += constants.COMPONENT_COST * (AVERAGED_PHYSICS in point.hypothesis.beliefs)
         self.value += sum(cost.value for cost, _ in self._priors_on_sizes())
 
+    def moved_to(self, x: np.ndarray) -> Candidate | None:
+        return evaluate(self.model, {**self.point.values, **dict(zip(self.model.index, x.tolist(), strict=True))})
+
     def _priors_on_sizes(self) -> Iterator[tuple[Cost, Callable[[], np.ndarray]]]:
         """Each with the gradient of its size, which is found only if it is needed."""
         point, model = self.point, self.model
@@ -88,7 +96,7 @@ class Candidate:
         has_given_detail = any(spectrum.is_anchored for spectrum in self.hypothesis.spectra)
         likely = constants.LIKELY_STRENGTH + has_given_detail * constants.GIVEN_TRUST
         for name in model.chosen_beliefs:
-            cost = _rounded_v(self.strengths[name] - likely, constants.TRUST, constants.DOUBT)
+            cost = rounded_v(self.strengths[name] - likely, constants.TRUST, constants.DOUBT)
             yield cost, functools.partial(self._strength_slopes, [name])
 
         # The evidence pushes on a limit with up to one unit for each function that the rows decide.
@@ -101,16 +109,16 @@ class Candidate:
             if block.start:
                 cost = _levelling(size, *constants.EXCESS)
             elif self.hypothesis.faces:
-                cost = _rounded_v(size - constants.LEFT_BY_FACES, constants.DOUBT, constants.EXCESS[0])
+                cost = rounded_v(size - constants.LEFT_BY_FACES, constants.DOUBT, constants.EXCESS[0])
             else:
-                cost = _rounded_v(size, constants.DOUBT, 0.0)
+                cost = rounded_v(size, constants.DOUBT, 0.0)
             yield cost, functools.partial(self._variance_slopes, block)
             if not block.start and (model.hypothesis.is_stationary or not point.beliefs):
-                yield _wall(size - constants.LARGEST_EXCESS, stiffness), functools.partial(self._variance_slopes, block)
+                yield wall(size - constants.LARGEST_EXCESS, stiffness), functools.partial(self._variance_slopes, block)
 
         total = float(np.logaddexp.reduce(list(self.strengths.values())))
         yield (
-            _wall(total - constants.STRONGEST, stiffness),
+            wall(total - constants.STRONGEST, stiffness),
             functools.partial(self._strength_slopes, list(self.strengths)),
         )
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
 from physkern.inference import constants
-from physkern.inference.objective import Candidate, evaluate
+from physkern.inference.evidence import Slopes
 
 _SECANTS = 2  # steps whose gradients mend the Hessian
 _LEAST_CURVATURE = 0.01  # flatter directions would be stepped along at the whim of rounding errors
@@ -15,20 +16,44 @@ _GRAIN = 0.1
 _SMALLEST_RADIUS = 1e-9
 
 
-def minimise(start: Candidate, steps: int = constants.MOST_STEPS, tolerance: float = constants.TOLERANCE) -> Candidate:
+class Trial(Protocol):
+    """An objective at one point."""
+
+    x: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
+    converged: bool
+    steps: int  # of the optimiser, that led here
+    tolerance: float  # a gain that is too small to be worth a step
+    step_cost: float  # in multiplications
+
+    @property
+    def value(self) -> float: ...
+
+    @property
+    def slopes(self) -> Slopes: ...
+
+    def moved_to(self, x: np.ndarray) -> Self | None:
+        """None where the objective cannot be found."""
+
+
+_Trial = TypeVar("_Trial", bound=Trial)
+
+
+def minimise(start: _Trial, steps: int = constants.MOST_STEPS, tolerance: float = constants.TOLERANCE) -> _Trial:
     """The best point found. It has `converged` if no step from it promises more than the tolerance."""
-    model, best, radius = start.model, start, constants.LONGEST_STEP
-    tolerance = max(tolerance, tolerance_of(start))
+    best, radius = start, constants.LONGEST_STEP
+    tolerance = max(tolerance, start.tolerance)
     visited: list[tuple[np.ndarray, np.ndarray]] = []
     if not len(start.x):
         start.converged = True
         return start
     for _ in range(steps):
         gradient, hessian, _ = best.slopes
-        tolerance *= 2 ** min(1, model.step_cost / constants.MOST_WORK)  # costly steps must promise ever more
+        tolerance *= 2 ** min(1, start.step_cost / constants.MOST_WORK)  # costly steps must promise ever more
         visited.append((best.x, gradient))
         hessian = _with_secants(hessian, visited[-1 - _SECANTS :])
-        movable = ~(((best.x <= model.lows) & (gradient > 0)) | ((best.x >= model.highs) & (gradient < 0)))
+        movable = ~(((best.x <= start.lows) & (gradient > 0)) | ((best.x >= start.highs) & (gradient < 0)))
         curvatures, directions = np.linalg.eigh(hessian * np.outer(movable, movable))
         curvatures = np.maximum(curvatures, _LEAST_CURVATURE)
         along = (gradient * movable) @ directions
@@ -39,9 +64,8 @@ def minimise(start: Candidate, steps: int = constants.MOST_STEPS, tolerance: flo
             if not promised > tolerance or radius < _SMALLEST_RADIUS:
                 best.converged = bool(promised <= tolerance)
                 return best
-            x = np.clip(best.x + movable * _rounded(directions @ step, hessian), model.lows, model.highs)
-            values = {**best.point.values, **dict(zip(model.index, x.tolist(), strict=True))}
-            trial = evaluate(model, values)
+            x = np.clip(best.x + movable * _rounded(directions @ step, hessian), start.lows, start.highs)
+            trial = best.moved_to(x)
             if trial and trial.value < best.value:
                 break
             radius = min(radius, abs(step).max()) / 3
@@ -52,13 +76,6 @@ def minimise(start: Candidate, steps: int = constants.MOST_STEPS, tolerance: flo
         elif gained < promised / 5:
             radius = min(radius, abs(step).max()) / 2
     return best
-
-
-def tolerance_of(candidate: Candidate) -> float:
-    """A gain that is too small to be worth a step in a basis of this size."""
-    model = candidate.model
-    each = constants.TOLERANCE_PER_FUNCTION if model.is_exact else constants.APPROXIMATE_TOLERANCE
-    return each * min(candidate.hypothesis.size, model.count)
 
 
 def _rounded(step: np.ndarray, hessian: np.ndarray) -> np.ndarray:

@@ -6,17 +6,18 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from physkern.inference import constants
+from physkern.inference.covariance import products_with
 from physkern.inference.doubts import Doubts
 from physkern.inference.systems import System
 from physkern.model.axes import Axes
 from physkern.model.domains import Box
 from physkern.model.operators import IDENTITY, Operator, multipliers
-from physkern.results.field import Field
+from physkern.results.field import Applied, Field
 from physkern.spaces.basis import Basis
 from physkern.spaces.block import Block
 from physkern.spaces.covariates import CovariateColumns
@@ -61,6 +62,18 @@ class Group(NamedTuple):
         common = _stationary_variance(*self.doubts.spectrum, rows, operator) + of_mean * np.ravel(on_constants) ** 2
         return np.outer(np.broadcast_to(common, len(rows)), self.doubts.inflation * self.scale**2)
 
+    def between(self, left: Rows, right: Rows, operator: Operator) -> np.ndarray:
+        doubts = self.doubts
+        common = doubts.inflation * self.system.covariance.between(left, right, operator)
+        if doubts.tail is not None:
+            basis, variances = doubts.tail
+            common += products_with(basis, basis.features(left, operator, True) * variances, right, operator)
+        covariance = common[:, :, None] * self.scale**2
+        if doubts.deviations is not None:
+            ends = (doubts.deviations.at(rows, operator, anywhere=True) for rows in (left, right))
+            covariance += np.einsum("ajt,bjt->abt", *ends, optimize=True)
+        return covariance
+
     def blocks(self) -> list[Block]:
         """Those of a draw."""
         doubts = self.doubts
@@ -97,23 +110,38 @@ class Posterior(ABC):
         """The mean over the targets."""
 
     @abstractmethod
-    def variance(self, rows: Rows, operator: Operator) -> np.ndarray:
+    def variance(self, rows: Rows, operator: Any) -> np.ndarray:
         """With a column per target."""
+
+    @abstractmethod
+    def between(self, left: Rows, right: Rows, operator: Any) -> np.ndarray:
+        """Covariances, as (left, right, target). They may leave out a part that is taken to be independent."""
 
     @abstractmethod
     def draw(self, count: int, rng: np.random.Generator) -> Field: ...
 
-    @abstractmethod
-    def forget_factors(self) -> None:
+    def forget_factors(self) -> None:  # noqa: B027
         """They are made again when they are needed."""
 
-    def std(self, rows: Rows, operator: Operator) -> np.ndarray:
+    def std(self, rows: Rows, operator: Applied) -> np.ndarray:
         if len(rows):
             self.field.space.check(rows)
-        shape = self.field.coefficients.shape[1:]
+        shape = self.field.shape_of(operator)
         require_memory(len(rows) * (2 + 2 * math.prod(shape)), f"error bars at {len(rows):,} rows", "take fewer rows")
-        variance = self.variance(rows, operator)
+        variance = self.variance(rows, self.field.tangent(operator))
         return np.sqrt(variance, out=variance).reshape(len(rows), *shape)
+
+    def covariance(self, rows: Rows, operator: Applied) -> np.ndarray:
+        shape = (len(rows), len(rows), *self.field.shape_of(operator))
+        require_memory(4 * math.prod(shape), f"the covariance of {len(rows):,} rows", "take fewer rows")
+        variance = self.std(rows, operator).reshape(len(rows), math.prod(shape[2:])) ** 2
+        covariance = self.between(rows, rows, self.field.tangent(operator))
+        covariance = (covariance + covariance.transpose(1, 0, 2)) / 2
+        # Scaled down where it is the larger, and topped up on the diagonal, it stays positive definite.
+        scales = np.sqrt(np.minimum(1, variance / (np.einsum("iit->it", covariance) + np.finfo(float).tiny)))
+        covariance *= scales * scales[:, None]
+        np.einsum("iit->it", covariance)[:] = variance
+        return covariance.reshape(shape)
 
 
 class GlobalPosterior(Posterior):
@@ -153,6 +181,14 @@ class GlobalPosterior(Posterior):
             near = space.taper(rows)[:, None]
             variance = near * variance + (1 - near) * self.far_variance(rows, operator)
         return variance
+
+    def between(self, left: Rows, right: Rows, operator: Operator) -> np.ndarray:
+        covariance, space = np.empty((len(left), len(right), self._targets)), self.field.space
+        for group in self.groups:
+            covariance[:, :, group.targets] = group.between(left, right, operator)
+        if isinstance(space, OpenSpace):
+            covariance *= np.sqrt(np.outer(space.taper(left), space.taper(right)))[:, :, None]
+        return covariance
 
     def far_variance(self, rows: Rows, operator: Operator) -> np.ndarray:
         variance = np.empty((len(rows), self._targets))
@@ -253,6 +289,18 @@ class WindowedPosterior(Posterior):
         if len(bare := np.flatnonzero(left > 1e-9)):
             variance[bare] += left[bare, None] * self._coarse_variance(rows.take(bare), operator)
         return variance
+
+    def between(self, left: Rows, right: Rows, operator: Operator) -> np.ndarray:
+        space = self.field.space
+        assert isinstance(space, WindowedSpace)
+        covariance = np.zeros((len(left), len(right), self.field.coefficients[0].size))
+        supports = zip(space.supports(left), space.supports(right), strict=True)
+        for taper, window, (a, b) in zip(self._tapers, self._windows, supports, strict=True):
+            if len(a) and len(b):
+                weights = np.sqrt(np.outer(taper(left.take(a)), taper(right.take(b))))[:, :, None]
+                covariance[np.ix_(a, b)] += weights * window.between(left.take(a), right.take(b), operator)
+                window.forget_factors()
+        return covariance
 
     def _coarse_variance(self, rows: Rows, operator: Operator) -> np.ndarray:
         unresolved = np.maximum(self._coarse.noise_variance - self.noise_variance, 0)

@@ -48,9 +48,10 @@ class Record:
             return HeldSource([self.instrument])
         return source_of(self.rows, self.sample, self.heaviest, self.shares_errors)
 
-    def thinned(self) -> Source:
-        """Its sample alone, as independent rows."""
-        return source_of(None, Sample(self.sample.rows, len(self.sample.rows)), self.heaviest, False)
+    def thinned(self, count: int) -> Source:
+        """At most this many, as independent rows."""
+        rows = self.sample.rows.sample(count)
+        return source_of(None, Sample(rows, len(rows)), self.heaviest, False)
 
     def in_the_whole(self, numbers: np.ndarray) -> np.ndarray:
         return numbers if self.numbers is None else self.numbers[numbers]

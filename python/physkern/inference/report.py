@@ -24,12 +24,7 @@ def summarise(answer: Answer, rows: int, noise_std: np.ndarray, effects: dict[st
         settings |= _sobolev_lines(answer.sobolev[0])
     else:
         settings |= _chosen_lines(answer)
-    if len(answer.outliers):
-        settings["outliers"] = (
-            f"{len(answer.outliers):,} set aside: rows {', '.join(map(str, answer.outliers[:5]))}"
-            + ", …" * (len(answer.outliers) > 5)
-        )
-    settings |= effects
+    settings |= answer.outlier_lines() | effects
     summary = Summary(rows, settings, answer.unknowns, answer.unknowns_std, noise_std, posterior.effective_dimension)
     if problem.operator is None:
         return summary

@@ -13,7 +13,7 @@ from physkern.inference.hypothesis import Hypothesis
 from physkern.inference.model import AVERAGED_PHYSICS, PHYSICS, Model, Task, noise_weights
 from physkern.inference.noise import possible_drifts, possible_offsets
 from physkern.inference.objective import Candidate, evaluate
-from physkern.inference.optimiser import minimise, tolerance_of
+from physkern.inference.optimiser import minimise
 from physkern.inference.proposals import proposals
 from physkern.inference.resolution import (
     Resolved,
@@ -109,7 +109,7 @@ class Search:
         if self._chosen is not None:
             return self.run()
         if self._rough is None:
-            self._rough = self.refined(self.plain(), constants.ROUGH_FUNCTIONS)
+            self._rough = self.refined(self.plain(), constants.ROUGH_FUNCTIONS) if self._budget else self.plain()
         return self._rough
 
     def resumed(self, last: Candidate) -> Candidate:
@@ -131,7 +131,8 @@ class Search:
 
     def _adapted(self, start: Candidate) -> Candidate:
         """It is refined only if the steps have not brought it back to about the functions that it has."""
-        best = minimise(start, tolerance=constants.BORROWED_TOLERANCE * (start.point.dimension + len(start.x)))
+        tolerance = constants.BORROWED_TOLERANCE * (start.point.dimension + len(start.x))
+        best = minimise(start) if start.model.free_unknowns else minimise(start, tolerance=tolerance)
         if not best.steps:
             return best
         wider = self._resolved(best.hypothesis, best, self._budget)
@@ -293,7 +294,7 @@ class Search:
         """The best of the proposals that foresee at least this gain, if the objective bears it out."""
         if self._work > constants.MOST_WORK:
             least_gain = max(least_gain, best.model.count / 2)
-        found, gained = None, max(constants.WORTHWHILE, tolerance_of(best))
+        found, gained = None, max(constants.WORTHWHILE, best.tolerance)
         for foreseen, rivals in (
             proposals(best.point, best.hypothesis, budget > constants.ROUGH_FUNCTIONS) if self._is_rich else ()
         ):

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from physkern.data.sample import SAMPLE_ROWS
 from physkern.inference import constants
 from physkern.inference.answer import Answer, GlobalAnswer
 from physkern.inference.diagnostics import ends_of_ranges
@@ -51,19 +52,19 @@ def answered(request: Request, record: Record) -> Answer:
         return _whole(request, record)
     clumps = around_clumps(record.sample.rows, request.problem.domain)
     is_costly = len(record) > constants.MOST_HELD_ROWS and (request.problem.operators or record.instrument)
-    coarse, plan = None, None
     if clumps or is_costly:
-        coarse = _coarse(request, record)
-        is_long = not clumps and coarse.decided_turns.max() > constants.LONG_TURNS
-        if coarse.detail or is_long:
-            plan = _Plan(clumps) if clumps else _on_a_grid(request, record, coarse)
+        rough, plan = _rough(request, record), None
+        if clumps and rough.detail:
+            plan = _Plan(clumps)
+        elif is_costly and (rough.detail or rough.decided_turns.max() > constants.LONG_TURNS):
+            plan = _on_a_grid(request, record, rough)
         if plan and plan.share(request.problem.domain) < constants.CLEAR_SHARE:
-            return _in_windows(request, record, coarse, plan)
+            return _in_windows(request, record, plan)
     whole = _whole(request, record)
     if not whole.detail or len(record) < constants.FEWEST_CELLS * constants.WINDOW_ROWS / 2:
         return whole
     plan = _on_a_grid(request, record, whole)
-    return whole if plan is None else _in_windows(request, record, coarse or _coarse(request, record), plan)
+    return whole if plan is None else _in_windows(request, record, plan)
 
 
 def outgrows_a_stream(request: Request, sample: Rows) -> bool:
@@ -72,11 +73,9 @@ def outgrows_a_stream(request: Request, sample: Rows) -> bool:
         return False
     domain, box = request.problem.domain, Box.spanning(*sample.bounds())
     own = request.without_beliefs().within(box.lower, box.upper)
-    coarse = _coarse(replace(own, noise="white"), Record.held(sample, np.inf, False))
-    if coarse.detail:
-        return True
-    modes = 2 * coarse.decided_turns * domain.width / box.width
-    return bool((modes > constants.STREAM_MODES[domain.dimension]).any())
+    rough = _rough(replace(own, noise="white"), Record.held(sample, np.inf, False))
+    modes = 2 * rough.decided_turns * domain.width / box.width
+    return bool(rough.detail or (modes > constants.STREAM_MODES[domain.dimension]).any())
 
 
 def _whole(request: Request, record: Record, lender: GlobalAnswer | None = None) -> GlobalAnswer:
@@ -85,23 +84,26 @@ def _whole(request: Request, record: Record, lender: GlobalAnswer | None = None)
     return answer
 
 
-def _coarse(request: Request, record: Record, prior: ChosenPrior | None = None) -> GlobalAnswer:
+def _rough(request: Request, record: Record) -> GlobalAnswer:
     """With no beliefs, few functions and only a sample of the rows."""
-    return GlobalAnswer(replace(request.without_beliefs(), prior=prior), record.thinned(), is_rough=True)
+    return GlobalAnswer(request.without_beliefs(), record.thinned(SAMPLE_ROWS), constants.ROUGH_FUNCTIONS)
+
+
+def _coarse(request: Request, record: Record, prior: ChosenPrior | None = None) -> GlobalAnswer:
+    """It stands where no window does. It has only the first functions, and rows so few that the rest is noise."""
+    return GlobalAnswer(replace(request.without_beliefs(), prior=prior), record.thinned(constants.COARSE_ROWS), 0)
 
 
 def _on_a_grid(request: Request, record: Record, whole: GlobalAnswer) -> _Plan | None:
     """With the largest windows that lose no detail and are still cheap; None if windows would gain nothing."""
     sample = record.sample.rows
     grid = Grid(sample, len(record), request.problem.domain)
-    points = sample.sample(constants.WINDOW_ROWS).points
-    middle = points[abs((points - np.median(points, axis=0)) / request.problem.domain.width).sum(axis=1).argmin()]
     parts, found = min(len(record) / constants.WINDOW_ROWS, constants.MOST_WINDOWS), None
     while (shape := grid.shape(parts)).prod() >= constants.FEWEST_CELLS or found is None:
-        window = grid.window_at(shape, middle)
+        window = grid.typical_window(shape)
         ((own,),) = record.cut([window])
         if len(own) >= constants.FEWEST_WINDOW_ROWS:
-            rough = _coarse(request.within(window.lower, window.upper), own)
+            rough = _rough(request.within(window.lower, window.upper), own)
             if found is not None and rough.detail:
                 break
             found = shape
@@ -120,10 +122,10 @@ def _on_a_grid(request: Request, record: Record, whole: GlobalAnswer) -> _Plan |
         else:
             parts /= 8
     assert found is not None
-    return _Plan(grid.windows(found), grid.window_at(found, middle)) if found.prod() > 1 else None
+    return _Plan(grid.windows(found), grid.typical_window(found)) if found.prod() > 1 else None
 
 
-def _in_windows(request: Request, record: Record, coarse: GlobalAnswer, plan: _Plan) -> Answer:
+def _in_windows(request: Request, record: Record, plan: _Plan) -> Answer:
     lender = None
     if plan.pilot is not None:
         ((own,),) = record.cut([plan.pilot])
@@ -143,7 +145,9 @@ def _in_windows(request: Request, record: Record, coarse: GlobalAnswer, plan: _P
         unknowns = _pooled([part.answer for part in voters] or [lender or _whole(request, record)])
     known = request.with_unknowns(unknowns[0])
     parts = _each(known, record, plan.windows, fitted)
-    return WindowedAnswer(request, record, coarse, parts, unknowns) if parts else _whole(request, record)
+    return (
+        WindowedAnswer(request, record, _coarse(request, record), parts, unknowns) if parts else _whole(request, record)
+    )
 
 
 def _as_chosen(request: Request, prior: ChosenPrior, record: Record) -> Answer:
@@ -163,7 +167,7 @@ def _each(
 
     def part(job: tuple[int, Record]) -> _Part:
         index, own = job
-        window = windows[index]
+        window = windows[index].near(*own.sample.rows.bounds(), request.problem.domain)
         answer = fit(index, request.within(window.lower, window.upper), own)
         if len(windows) > constants.MOST_KEPT_FACTORS:
             answer.posterior.forget_factors()
@@ -226,4 +230,4 @@ class WindowedAnswer(Answer):
 
     def physics_gain(self) -> float:
         """That of the middle window, times their count."""
-        return len(self.windows) * self.windows[len(self.windows) // 2].physics_gain()
+        return len(self.windows) * (self.windows[len(self.windows) // 2].physics_gain() or 0.0)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from physkern.model.operators import Operator, as_operator, check_same_order
+from physkern.model.expressions import Expression, linear_form
+from physkern.model.operators import Operator, Piece, check_same_order
 from physkern.support.rows import Rows
 from physkern.support.tables import as_points, column_names, in_named_order
 from physkern.support.times import check_kinds
@@ -38,7 +39,13 @@ class Axes:
 
     def operator(self, given: Any, dimension: int, label: str = "operator") -> Operator:
         """A user's operator, with its derivatives in time taken per second."""
-        operator = as_operator(given, label)
+        operator = linear_form(given, label)
+        if operator is None:
+            raise ValueError(f"{label} must be a linear operator on one field here, got {given!r}")
+        self.check(operator, dimension, label)
+        return operator.in_units(self.units(dimension)) if self.kinds else operator
+
+    def check(self, operator: Operator | Expression, dimension: int, label: str) -> None:
         operator.check_axes(dimension, self.names, label)
         if self.time_unit is None and any(
             kind and operator.differentiates(axis) for axis, kind in enumerate(self.kinds)
@@ -47,4 +54,7 @@ class Axes:
                 f"{label} has a derivative along an axis of dates or durations, so say in which unit its time is, "
                 'with time_unit="s", "h", "D" or a timedelta'
             )
-        return operator.in_units(self.units(dimension)) if self.kinds else operator
+
+    def derivative(self, orders: tuple[int, ...], factor: float = 1.0) -> Piece:
+        """One of an expression, which is per the user's unit of time."""
+        return Piece((), {orders: factor * float(np.prod(self.units(len(orders)) ** orders)) if orders else factor})

@@ -12,6 +12,7 @@ import scipy.spatial
 
 from physkern.model.axes import Axes
 from physkern.model.domains.base import Boundary, Domain, as_domain
+from physkern.model.expressions import Composition, Expression, as_expression, as_factor
 from physkern.model.operators import Operator, as_operator, check_same_order, coefficient, partials
 from physkern.support.arguments import is_auto, number
 from physkern.support.rows import Rows
@@ -25,13 +26,16 @@ class Condition:
     """The belief that `operator` applied to the field takes `values` at `points`.
 
     It adds weight · mean (B f(z) − v)² to the risk. `values` is a number, an array with a row per point, or a
-    function of points. Without an operator, the condition is on the field itself.
+    function of points, and may hold `Unknown`s. `operator` may be an expression; without one, the condition is on the
+    field itself.
     """
 
-    def __init__(
-        self, points: Any, values: Any, operator: Operator | None = None, weight: float | str = "auto"
-    ) -> None:
-        self.operator = as_operator(operator, "a condition's operator")
+    def __init__(self, points: Any, values: Any, operator: Any = None, weight: float | str = "auto") -> None:
+        label = "a condition's operator"
+        if isinstance(values, Operator | Expression):
+            operator, values = as_expression(operator, label) - as_factor(values), 0.0
+        is_formula = isinstance(operator, Expression | Composition)
+        self.operator: Any = as_expression(operator) if is_formula else as_operator(operator, label)
         points = in_named_order(points, self.operator.names)
         rows = as_points(points, self.operator.dimension, "points", takes_vector=True, times=True)
         rows.check_finite()
@@ -90,7 +94,12 @@ class Condition:
         return condition
 
     def on_axes(self, axes: Axes, label: str) -> Condition:
-        """With its columns in their order, and its operator in their units."""
+        """With its columns in their order, and its operator as a linear one in their units."""
+        condition = self.in_order_of(axes, label)
+        condition.operator = axes.operator(self.operator, self.points.shape[1], f"the operator of {label}")
+        return condition
+
+    def in_order_of(self, axes: Axes, label: str) -> Condition:
         condition, names = copy.copy(self), self._names
         if names and axes.names and set(names) == set(axes.names) and not self.operator.names:
             order = [names.index(name) for name in axes.names]
@@ -98,7 +107,6 @@ class Condition:
             condition.kinds = tuple(self.kinds[axis] for axis in order if self.kinds)
         check_same_order(condition._names, axes.names, f"the columns of {label}")
         check_kinds(condition.kinds, axes.kinds, label)
-        condition.operator = axes.operator(self.operator, self.points.shape[1], f"the operator of {label}")
         return condition
 
     def within(self, lower: np.ndarray, upper: np.ndarray) -> Condition:

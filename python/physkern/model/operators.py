@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -15,17 +16,18 @@ from physkern.support.rows import Rows
 from physkern.support.tables import evaluate_function, numeric
 
 HIGHEST_ORDER = 100  # of an operator, a power or the smoothness
+_REFLECTED = {"add": "__radd__", "subtract": "__rsub__", "multiply": "__rmul__", "divide": "__rtruediv__"}
 _MOST_PRODUCTS = 100_000  # of terms, in one multiplication
 
 
 @dataclass(frozen=True, eq=False)
-class _Function:
+class Function:
     """A coefficient, compared by identity, since interpolators have no useful equality."""
 
     call: Callable[[np.ndarray], Any]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Function) and self.call is other.call
+        return isinstance(other, Function) and self.call is other.call
 
     def __hash__(self) -> int:
         return id(self.call)
@@ -42,25 +44,20 @@ class Bounds(NamedTuple):
     high: float
 
 
-class _Monomial(NamedTuple):
+class Monomial(NamedTuple):
     orders: tuple[int, ...] = ()  # of the derivative on each axis; empty for none
     unknowns: tuple[Bounds, ...] = ()
-    functions: tuple[_Function, ...] = ()
+    functions: tuple[Function, ...] = ()
 
-    def times(self, other: _Monomial) -> _Monomial:
-        if self.orders and other.functions:
-            raise ValueError(
-                "a derivative of a coefficient is not known: for d(u f), write coefficient(u) * d + coefficient(du), "
-                "with du the derivative of u"
-            )
+    def times(self, other: Monomial) -> Monomial:
         orders = tuple(map(sum, itertools.zip_longest(self.orders, other.orders, fillvalue=0)))
-        return _Monomial(orders, tuple(sorted(self.unknowns + other.unknowns)), self.functions + other.functions)
+        return Monomial(orders, tuple(sorted(self.unknowns + other.unknowns)), self.functions + other.functions)
 
 
 class Piece(NamedTuple):
     """A product of coefficient functions, times an operator with constant coefficients."""
 
-    functions: tuple[_Function, ...]
+    functions: tuple[Function, ...]
     polynomial: dict[tuple[int, ...], float]
 
     @property
@@ -94,23 +91,21 @@ class Operator:
     """A linear differential operator Σ p_α(x) ∂^α.
 
     Build one from `partials`, `laplacian`, `coefficient` and `Unknown` with `+ - * / **`. The product is
-    composition, and a number stands for that multiple of the identity.
+    composition, and a number stands for that multiple of the identity. Call it on an expression to apply it.
     """
-
-    __array_ufunc__ = None  # makes NumPy scalars defer to our reflected arithmetic
 
     def __init__(
         self,
-        terms: Iterable[tuple[_Monomial, float]],
+        terms: Iterable[tuple[Monomial, float]],
         dimension: int | None = None,
         names: tuple[str, ...] | None = None,
     ) -> None:
-        merged: dict[_Monomial, float] = {}
+        merged: dict[Monomial, float] = {}
         for monomial, factor in terms:
             merged[monomial] = merged.get(monomial, 0.0) + factor
         if not all(map(math.isfinite, merged.values())):
             raise ValueError("an operator's coefficients must be finite")
-        self._terms = {monomial: factor for monomial, factor in merged.items() if factor != 0}
+        self.terms = {monomial: factor for monomial, factor in merged.items() if factor != 0}
         self._dimension, self._names = dimension, names
         if len({unknown.name for unknown in self.unknowns}) < len(self.unknowns):
             raise ValueError(f"two unknowns share a name but not their range: {self.unknowns}")
@@ -126,25 +121,25 @@ class Operator:
 
     @property
     def order(self) -> int:
-        return max((sum(monomial.orders) for monomial in self._terms), default=0)
+        return max((sum(monomial.orders) for monomial in self.terms), default=0)
 
     @property
     def has_functions(self) -> bool:
-        return any(monomial.functions for monomial in self._terms)
+        return any(monomial.functions for monomial in self.terms)
 
     @property
     def annihilates_constants(self) -> bool:
-        return all(monomial.orders for monomial in self._terms)
+        return all(monomial.orders for monomial in self.terms)
 
     @property
     def unknowns(self) -> tuple[Bounds, ...]:
-        return tuple(sorted({unknown for monomial in self._terms for unknown in monomial.unknowns}))
+        return tuple(sorted({unknown for monomial in self.terms for unknown in monomial.unknowns}))
 
     def substitute(self, values: Mapping[str, float]) -> Operator:
         """The operator with numbers for all its unknowns."""
         terms = (
             (monomial._replace(unknowns=()), factor * math.prod(values[unknown.name] for unknown in monomial.unknowns))
-            for monomial, factor in self._terms.items()
+            for monomial, factor in self.terms.items()
         )
         return Operator(terms, self._dimension, self._names)
 
@@ -152,19 +147,19 @@ class Operator:
         """The operator as a sum, with one piece for each distinct coefficient function."""
         if self.unknowns:
             raise ValueError(f"the operator has the unknown {self.unknowns[0].name!r}, but needs a number here")
-        grouped: dict[tuple[_Function, ...], dict[tuple[int, ...], float]] = {}
-        for monomial, factor in self._terms.items():
+        grouped: dict[tuple[Function, ...], dict[tuple[int, ...], float]] = {}
+        for monomial, factor in self.terms.items():
             grouped.setdefault(monomial.functions, {})[monomial.orders] = factor
         return [Piece(*item) for item in grouped.items()] or [Piece((), {})]
 
     def differentiates(self, axis: int) -> bool:
-        return any(monomial.orders[axis] for monomial in self._terms if monomial.orders)
+        return any(monomial.orders[axis] for monomial in self.terms if monomial.orders)
 
     def in_units(self, units: np.ndarray) -> Operator:
         """The same operator for coordinates that are `units` times ours."""
         terms = (
             (monomial, factor * math.prod(unit**order for unit, order in zip(units, monomial.orders, strict=False)))
-            for monomial, factor in self._terms.items()
+            for monomial, factor in self.terms.items()
         )
         return Operator(terms, self._dimension, self._names)
 
@@ -180,7 +175,7 @@ class Operator:
             raise ValueError(f"{label} has {self._dimension} dimensions, but the problem has {dimension}")
         check_same_order(self._names, names, f"the axes of {label}")
 
-    def _with(self, other: Operator, terms: Iterable[tuple[_Monomial, float]]) -> Operator:
+    def _with(self, other: Operator, terms: Iterable[tuple[Monomial, float]]) -> Operator:
         if len({self._dimension, other._dimension} - {None}) > 1:
             raise ValueError(f"cannot combine operators in {self._dimension} and {other._dimension} dimensions")
         if len({self._names, other._names} - {None}) > 1:
@@ -190,16 +185,18 @@ class Operator:
     def __add__(self, other: Operator | float) -> Operator:
         if (right := _lift(other)) is None:
             return NotImplemented
-        return self._with(right, [*self._terms.items(), *right._terms.items()])
+        return self._with(right, [*self.terms.items(), *right.terms.items()])
 
-    def __mul__(self, other: Operator | float) -> Operator:
+    def __mul__(self, other: Operator | float) -> Any:
         if (right := _lift(other)) is None:
             return NotImplemented
+        if self.order and right.has_functions:
+            return _expressions().Composition.of(self) * right
         if self.order + right.order > HIGHEST_ORDER:
             raise ValueError(f"an operator's order may be at most {HIGHEST_ORDER}, got {self.order + right.order}")
-        if len(self._terms) * len(right._terms) > _MOST_PRODUCTS:
+        if len(self.terms) * len(right.terms) > _MOST_PRODUCTS:
             raise ValueError(f"a product of operators may expand to at most {_MOST_PRODUCTS:,} terms")
-        pairs = itertools.product(self._terms.items(), right._terms.items())
+        pairs = itertools.product(self.terms.items(), right.terms.items())
         return self._with(right, [(a.times(b), p * q) for (a, p), (b, q) in pairs])
 
     __radd__ = __add__
@@ -215,17 +212,36 @@ class Operator:
         return NotImplemented if (right := _lift(other)) is None else self + -right
 
     def __rsub__(self, other: float) -> Operator:
-        return -self + other
+        return (-self).__add__(other)
 
-    def __truediv__(self, other: float) -> Operator:
+    def __call__(self, argument: Any) -> Any:
+        return _expressions().Composition.of(self)(argument)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        """NumPy's numbers defer to our arithmetic, and its functions make expressions."""
+        if ufunc.__name__ in _REFLECTED and inputs[0] is not self and method == "__call__":
+            return getattr(self, _REFLECTED[ufunc.__name__])(inputs[0])
+        return _expressions().as_factor(self).__array_ufunc__(ufunc, method, *inputs, **options)
+
+    def __rtruediv__(self, other: float) -> Any:
+        return other / _expressions().as_factor(self)
+
+    def __rpow__(self, other: float) -> Any:
+        return other ** _expressions().as_factor(self)
+
+    def __truediv__(self, other: Operator | float) -> Any:
         if isinstance(other, Operator):
-            raise TypeError("an operator can be divided only by a number; multiply the equation through instead")
+            if other.order:
+                raise TypeError("an operator cannot be divided by a derivative")
+            return (1 / other) * self
         if _lift(other) is None:
             return NotImplemented
-        return self._with(self, [(monomial, factor / float(other)) for monomial, factor in self._terms.items()])
+        return self._with(self, [(monomial, factor / float(other)) for monomial, factor in self.terms.items()])
 
-    def __pow__(self, power: int) -> Operator:
-        result = self._with(self, [(_Monomial(), 1.0)])
+    def __pow__(self, power: Any) -> Any:
+        if not self.order and not (isinstance(power, int | np.integer) and power >= 0):
+            return _expressions().as_factor(self) ** power
+        result = self._with(self, [(Monomial(), 1.0)])
         for _ in range(integer(power, "the power of an operator", 0, HIGHEST_ORDER)):
             result = result * self
         return result
@@ -233,10 +249,10 @@ class Operator:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Operator):
             return NotImplemented
-        return self._terms == other._terms and (self.order == 0 or self._names == other._names)
+        return self.terms == other.terms and (self.order == 0 or self._names == other._names)
 
     def __hash__(self) -> int:
-        return hash(frozenset(self._terms.items()))
+        return hash(frozenset(self.terms.items()))
 
     def __deepcopy__(self, memo: object) -> Operator:
         return self
@@ -244,7 +260,7 @@ class Operator:
     def __repr__(self) -> str:
         names = self._names or [f"x{axis}" for axis in range(self._dimension or 0)]
         text = ""
-        for (orders, unknowns, functions), factor in self._terms.items():
+        for (orders, unknowns, functions), factor in self.terms.items():
             words = [unknown.name for unknown in unknowns] + list(map(repr, functions))
             words += [f"d{names[j]}" + (f"**{order}" if order > 1 else "") for j, order in enumerate(orders) if order]
             if abs(factor) != 1 or not words:
@@ -261,18 +277,23 @@ class Unknown(Operator):
             raise ValueError(f"an unknown's name must be text, got {name!r}")
         if not (is_real(low) and is_real(high)) or not -math.inf < low < high < math.inf:
             raise ValueError(f"the unknown {name!r} needs finite bounds with low < high, got {low!r} and {high!r}")
-        super().__init__([(_Monomial(unknowns=(Bounds(name, float(low), float(high)),)), 1.0)])
+        super().__init__([(Monomial(unknowns=(Bounds(name, float(low), float(high)),)), 1.0)])
+
+
+def _expressions() -> Any:
+    """Arithmetic that leaves the linear operators goes on there. That module builds on this one."""
+    return importlib.import_module("physkern.model.expressions")
 
 
 def _lift(value: object) -> Operator | None:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = numeric(value, "a coefficient").item()
     if is_real(value):
-        return Operator([(_Monomial(), float(value))])
+        return Operator([(Monomial(), float(value))])
     return value if isinstance(value, Operator) else None
 
 
-IDENTITY = Operator([(_Monomial(), 1.0)])
+IDENTITY = Operator([(Monomial(), 1.0)])
 
 
 def as_operator(value: object, label: str = "operator") -> Operator:
@@ -300,7 +321,7 @@ def partials(*axes: int | str) -> tuple[Operator, ...]:
         raise ValueError(f"partials takes a dimension, or a distinct name for each axis, got {axes!r}")
     dimension = len(names) or integer(axes[0], "the dimension")
     units = (tuple(int(j == axis) for j in range(dimension)) for axis in range(dimension))
-    return tuple(Operator([(_Monomial(unit), 1.0)], dimension, names or None) for unit in units)
+    return tuple(Operator([(Monomial(unit), 1.0)], dimension, names or None) for unit in units)
 
 
 def laplacian(*axes: int | str) -> Operator:
@@ -316,4 +337,4 @@ def coefficient(function: Callable[[np.ndarray], Any]) -> Operator:
     """
     if not callable(function):
         raise ValueError(f"coefficient takes a function of points, got {function!r}; multiply by a number directly")
-    return Operator([(_Monomial(functions=(_Function(function),)), 1.0)])
+    return Operator([(Monomial(functions=(Function(function),)), 1.0)])

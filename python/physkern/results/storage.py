@@ -15,9 +15,11 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from physkern.model.axes import Axes
+from physkern.results import formulas
 from physkern.spaces.basis import Basis
 from physkern.spaces.block import Block
 from physkern.spaces.faces import DampedWaves
+from physkern.spaces.singular import FundamentalSolution
 from physkern.spaces.space import Space
 from physkern.spaces.tapers import Taper, TaperedWaves
 from physkern.spaces.torus import Torus
@@ -32,6 +34,7 @@ class Contents(NamedTuple):
     coefficients: np.ndarray
     axes: Axes
     facts: dict[str, float]
+    system: formulas.System | None = None
 
 
 def write(path: str | os.PathLike[str], contents: Contents) -> None:
@@ -39,6 +42,8 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
     arrays: dict[str, Any] = _arrays_of(contents.space) | {"coefficients": contents.coefficients}
     arrays |= {"physkern_format": FORMAT, "names": np.array(contents.axes.names or (), dtype=str), **contents.facts}
     arrays |= {"kinds": np.array(contents.axes.kinds, dtype=str), "time_unit": contents.axes.time_unit or np.nan}
+    if contents.system is not None:
+        arrays["system"] = formulas.to_text(contents.system)
     with _replacing(target) as file:
         np.savez(file, **arrays)
 
@@ -60,6 +65,8 @@ def _arrays_of(space: Space) -> dict[str, Any]:
             arrays["frequencies" + suffix] = block.frequencies.astype(np.int64)
         elif isinstance(block, DampedWaves | TaperedWaves):
             arrays["wavenumbers" + suffix] = block.omega
+        elif isinstance(block, FundamentalSolution):
+            arrays["source" + suffix] = block.table
     return arrays
 
 
@@ -134,6 +141,9 @@ def _space(arrays: dict[str, np.ndarray]) -> Space:
             others.append(_basis(arrays, suffix))
         elif "wavenumbers" + suffix in arrays:
             others.append(DampedWaves(basis.torus, _waves(arrays["wavenumbers" + suffix], basis.torus.dimension)))
+        elif "source" + suffix in arrays:
+            table = _waves(arrays["source" + suffix], basis.torus.dimension).reshape(basis.torus.dimension + 3, -1)
+            others.append(FundamentalSolution(basis.torus, table))
         else:
             break
     return (OpenSpace if arrays.get("open") else Space)(basis, *others)
@@ -156,7 +166,11 @@ def _checked(arrays: dict[str, np.ndarray]) -> Contents:
         raise ValueError("its arrays disagree on the number of axes")
     if coefficients.shape[:1] != (space.size,) or not np.isfinite(coefficients).all():
         raise ValueError("its coefficients do not match its frequencies, or are not finite")
-    return Contents(space, coefficients, axes, {name: float(arrays[name]) for name in FACTS if name in arrays})
+    facts = {name: float(arrays[name]) for name in FACTS if name in arrays}
+    system = formulas.from_text(str(arrays["system"]), space.torus.dimension) if "system" in arrays else None
+    if system is not None and coefficients.shape[1:][-1:] != (len(system[0]),):
+        raise ValueError("its coefficients do not match its fields")
+    return Contents(space, coefficients, axes, facts, system)
 
 
 def _basis(arrays: dict[str, np.ndarray], suffix: str) -> Basis:

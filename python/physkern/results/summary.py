@@ -34,10 +34,11 @@ class Summary:
             lines[f"unknown {name}"] = f"{value:.4g} ± {self.unknowns_std[name]:.2g}"
         lines["noise std"] = numbers(self.noise_std)
         lines["effective dimension"] = f"{self.effective_dimension:.1f}"
-        if self.physics_gain is not None:
+        if self.pde_residual is not None:
             lines["PDE residual"] = (
                 f"{numbers(self.pde_residual)} ({numbers(self.relative_residual)} of the size of its terms)"
             )
+        if self.physics_gain is not None:
             lines["physics gain"] = f"{self.physics_gain:.1f} nats: {_verdict(self.physics_gain)}"
         width = max(map(len, lines))
         return "\n".join(f"{name:{width}}  {value}" for name, value in lines.items())

@@ -54,6 +54,10 @@ class Rows:
         taken: dict[str, Any] = {name: values[at] for name, values in optional.items() if values is not None}
         return replace(self, x=[column[at] for column in self.x], y=[column[at] for column in self.y], **taken)
 
+    def copied(self) -> Rows:
+        """So that the caller's arrays may change."""
+        return Rows.joined([self])
+
     def numbered(self, at: np.ndarray) -> Rows:
         """Some rows, which remember their positions."""
         return replace(self.take(at), numbers=at) if self.numbers is None else self.take(at)

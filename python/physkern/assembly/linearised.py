@@ -1,0 +1,184 @@
+"""A linear relation between several fields and some numbers, at points; and its mean square as a matrix."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from physkern.assembly.forms import Convolution, Form
+from physkern.data.sums import LeastSquares, boxes_fit, transforms_of
+from physkern.model.operators import Operator, Piece
+from physkern.spaces.basis import Basis
+from physkern.support.memory import row_blocks
+from physkern.support.native import core
+from physkern.support.rows import Rows
+
+_FAINTEST_TEST = 1e-3
+
+
+class Layout:
+    """The coefficients of some fields in one basis, one field after another, and then some numbers."""
+
+    def __init__(self, basis: Basis, depends: Sequence[np.ndarray], numbers: int = 0) -> None:
+        """`depends` has for each field a mask of the axes on which it depends."""
+        self.basis = basis
+        self.masks = [basis.per_function(abs(basis.frequencies[:, ~axes]).sum(axis=1) == 0) for axes in depends]
+        ends = np.cumsum([0, *map(np.count_nonzero, self.masks), numbers]).tolist()
+        *self.slices, self.numbers = (slice(*pair) for pair in itertools.pairwise(ends))
+        self.size = ends[-1]
+
+    def unpacked(self, theta: np.ndarray) -> np.ndarray:
+        """As (function, ..., field), from a vector or from columns."""
+        coefficients = np.zeros((self.basis.size, *theta.shape[1:], len(self.masks)))
+        for field, (mask, own) in enumerate(zip(self.masks, self.slices, strict=True)):
+            coefficients[mask, ..., field] = theta[own]
+        return coefficients
+
+    def packed(self, coefficients: np.ndarray) -> np.ndarray:
+        """The inverse, with zeros for the numbers."""
+        parts = [column[mask] for column, mask in zip(coefficients.T, self.masks, strict=True)]
+        return np.concatenate([*parts, np.zeros(self.size - self.numbers.start)])
+
+    def of_field(self, field: int, values: np.ndarray, axis: int = 0) -> np.ndarray:
+        """Those of the basis's functions that a field has."""
+        return values if self.masks[field].all() else np.compress(self.masks[field], values, axis)
+
+
+class Part(NamedTuple):
+    """multiplier · (an operator with constant coefficients, on one field)"""
+
+    field: int
+    piece: Piece
+    multiplier: np.ndarray
+
+
+class Squares(NamedTuple):
+    """θᵀ matrix θ − 2 rhs·θ + constant, where the matrix is zero outside `span`."""
+
+    span: slice
+    matrix: np.ndarray
+    rhs: np.ndarray
+    constant: float
+
+
+@dataclass(frozen=True)
+class Linearised:
+    """Σ parts + columns · numbers − target, at some rows."""
+
+    rows: Rows
+    parts: list[Part]
+    columns: np.ndarray
+    target: np.ndarray
+
+    @classmethod
+    def of_operator(cls, points: np.ndarray, operator: Operator, target: np.ndarray) -> Linearised:
+        parts = [Part(0, piece, piece.multiplier(points)[:, 0]) for piece in operator.pieces()]
+        return cls(Rows.at(points), parts, np.empty((len(points), 0)), target)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, at: np.ndarray | slice) -> Linearised:
+        parts = [part._replace(multiplier=part.multiplier[at]) for part in self.parts]
+        return Linearised(self.rows.take(at), parts, self.columns[at], self.target[at])
+
+    def features(self, layout: Layout) -> np.ndarray:
+        features, rows = np.zeros((len(self), layout.size), order="F"), replace(self.rows, weights=None)
+        for field, piece, multiplier in self.parts:
+            own = layout.of_field(field, layout.basis.piece_features(rows, piece, True), 1)
+            features[:, layout.slices[field]] += np.multiply(own, multiplier[:, None], out=own)
+        features[:, layout.numbers] = self.columns
+        return features
+
+    def misfits(self, basis: Basis, coefficients: np.ndarray) -> np.ndarray:
+        """With a column of coefficients per field, and the numbers at zero."""
+        total = -self.target
+        for field, piece, multiplier in self.parts:
+            total = total + multiplier * basis.values(self.rows, [piece], coefficients[:, [field]], True, 1e-15)[:, 0]
+        return total
+
+    def squares(self, layout: Layout) -> Squares:
+        """The sum over the rows, with their weights."""
+        basis, rows = layout.basis, self.rows
+        if not boxes_fit(basis) or len(self) <= 4 * len(self.parts) ** 2 or not self.parts:
+            return self._by_features(layout)
+        fields = sorted({part.field for part in self.parts})
+        stop = layout.size if self.columns.any() else layout.slices[fields[-1]].stop
+        span = slice(layout.slices[fields[0]].start, stop)
+        within = [slice(own.start - span.start, own.stop - span.start) for own in (*layout.slices, layout.numbers)]
+        matrix = np.zeros((span.stop - span.start,) * 2, order="F")
+        pairs = list(itertools.combinations_with_replacement(range(len(self.parts)), 2))
+        products = [self.parts[a].multiplier * self.parts[b].multiplier for a, b in pairs]
+        boxes = dict(zip(pairs, transforms_of(basis, rows, products, 2), strict=True))
+        symbols = [part.piece.symbol(basis.omega) * basis.scale for part in self.parts]
+        for left, right in itertools.combinations_with_replacement(fields[::-1], 2):
+            convolutions = [
+                Convolution(symbols[a], symbols[b], [boxes[min(a, b), max(a, b)]])
+                for a, b in itertools.product(range(len(self.parts)), repeat=2)
+                if (self.parts[a].field, self.parts[b].field) == (left, right)
+            ]
+            block = Form(basis, [*convolutions]).lower() if left == right else unsymmetric(basis, convolutions)
+            matrix[within[left], within[right]] = layout.of_field(right, layout.of_field(left, block), 1)
+
+        others = np.column_stack([self.columns, self.target])
+        products_with = np.zeros((layout.size, others.shape[1]))
+        for (field, _, multiplier), symbol in zip(self.parts, symbols, strict=True):
+            sums = basis.pick(transforms_of(basis, rows, list(others.T * multiplier), 1))
+            products_with[layout.slices[field]] += layout.of_field(field, basis.to_real(symbol[:, None] * sums))
+        weighted = others.T * rows.all_weights
+        products_with[layout.numbers] = np.einsum("ai,ib->ab", weighted[:-1], others)
+        if self.columns.any():
+            matrix[within[-1]] = products_with[span, :-1].T
+        core.mirror_lower(matrix)
+        return Squares(span, matrix, products_with[span, -1], float((weighted[-1] * self.target).sum()))
+
+    def _by_features(self, layout: Layout) -> Squares:
+        total = LeastSquares(layout.size, 1)
+        for own in map(self.take, row_blocks(len(self), layout.size)):
+            total.add(own.features(layout), own.target[:, None], own.rows.weights)
+        return Squares(slice(0, layout.size), total.gram(), total.rhs[:, 0], float(total.squares[0]))
+
+    def tested(self, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+        """J and c, such that Jθ − c holds the relation's sums against the test functions."""
+        basis = layout.basis
+        tests = test_sizes(basis)
+        kept = basis.per_function(tests > _FAINTEST_TEST)
+        design = np.zeros((np.count_nonzero(kept), layout.size), order="F")
+        boxes = transforms_of(basis, self.rows, [part.multiplier for part in self.parts], 2)
+        for field in {part.field for part in self.parts}:
+            convolutions = [
+                Convolution(tests, part.piece.symbol(basis.omega) * basis.scale, [box])
+                for part, box in zip(self.parts, boxes, strict=True)
+                if part.field == field
+            ]
+            design[:, layout.slices[field]] = layout.of_field(field, unsymmetric(basis, convolutions).T[:, kept].T, 1)
+        others = sums_against_tests(basis, self.rows, [*self.columns.T, self.target])
+        design[:, layout.numbers] = others[:, :-1]
+        return design, others[:, -1]
+
+
+def test_sizes(basis: Basis) -> np.ndarray:
+    """The test functions are the basis's own, faded out towards its highest frequencies."""
+    return basis.scale * np.exp(-((2 * basis.radii(np.maximum(basis.extent, 1))) ** 4))
+
+
+def sums_against_tests(basis: Basis, rows: Rows, values: list[np.ndarray]) -> np.ndarray:
+    tests = test_sizes(basis)
+    sums = basis.to_real(tests[:, None] * basis.pick(transforms_of(basis, rows, values, 1)))
+    return sums[basis.per_function(tests > _FAINTEST_TEST)]
+
+
+def unsymmetric(basis: Basis, convolutions: list[Convolution]) -> np.ndarray:
+    """Their whole matrix, with a row for each function on the left."""
+    matrix = Form(basis, [*convolutions]).lower()
+    above = Form(basis, [Convolution(right, left, boxes) for left, right, boxes in convolutions]).lower()
+    for start in range(0, basis.size, 256):  # in strips, which keeps the transposition in the cache
+        stop = start + 256
+        corner = matrix[start:stop, start:stop]
+        corner[:] = np.tril(corner) + np.tril(above[start:stop, start:stop], -1).T
+        matrix[start:stop, stop:] = above[stop:, start:stop].T
+    return matrix

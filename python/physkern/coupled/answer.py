@@ -1,0 +1,186 @@
+"""The posterior of a system, by Laplace's approximation about the fields at which the iteration settled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from physkern.coupled.iteration import Iteration, rows_of
+from physkern.coupled.start import probes
+from physkern.coupled.state import State
+from physkern.coupled.statement import Relation, System, place_of
+from physkern.inference.answer import Answer
+from physkern.inference.diagnostics import ends_of_ranges
+from physkern.inference.doubts import student_inflation
+from physkern.inference.posterior import Posterior
+from physkern.inference.problem import Settings
+from physkern.inference.request import Request
+from physkern.model.expressions import Expression
+from physkern.results.field import Applied, Field
+from physkern.results.summary import Summary, numbers
+from physkern.solvers.dense import Cholesky, product
+from physkern.spaces.basis import Basis
+from physkern.support.cache import cached_property
+from physkern.support.memory import require_memory, row_blocks
+from physkern.support.rows import Rows
+
+
+class CoupledPosterior(Posterior):
+    def __init__(self, state: State, factor: Cholesky, observed: Any, dimension: float, inflation: float) -> None:
+        self.field = state.field(observed)
+        self._state = state
+        self._factor = factor
+        self._observed = observed
+        self._dimension = dimension
+        self._inflation = inflation
+
+    @property
+    def noise_variance(self) -> np.ndarray:
+        return np.ones(1)
+
+    @property
+    def effective_dimension(self) -> float:
+        return self._dimension
+
+    def _roots(self, rows: Rows, expression: Any) -> np.ndarray:
+        """Columns whose products are covariances."""
+        features = self._state.linearised(Relation("", expression), rows).features(self._state.layout)
+        return math.sqrt(self._inflation) * self._factor.whiten(features.T)
+
+    def variance(self, rows: Rows, operator: Applied) -> np.ndarray:
+        expressions = operator if isinstance(operator, tuple) else [operator]
+        variance = np.empty((len(rows), len(expressions)))
+        for column, expression in zip(variance.T, expressions, strict=True):
+            for part in row_blocks(len(rows), self._factor.order):
+                column[part] = (self._roots(rows[part], expression) ** 2).sum(axis=0)
+        return variance
+
+    def between(self, left: Rows, right: Rows, operator: Applied) -> np.ndarray:
+        expressions = operator if isinstance(operator, tuple) else [operator]
+        return np.stack([product(self._roots(left, each).T, self._roots(right, each)) for each in expressions], axis=-1)
+
+    def number_variances(self) -> np.ndarray:
+        layout = self._state.layout
+        units = np.eye(layout.size, len(self._state.numbers), -layout.numbers.start, order="F")
+        return self._inflation * self._factor.variances(units)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Field:
+        require_memory(3 * count * self.field.coefficients.size, f"count={count:,} draws", "lower count")
+        return self._state.field(self._observed, math.sqrt(self._inflation) * self._factor.draw(count, rng))
+
+
+class CoupledAnswer(Answer):
+    def __init__(self, request: Request, system: System, readings: Sequence[Relation], observed: Any) -> None:
+        super().__init__(request)
+        iteration = Iteration(system, readings, request.basis, request.is_robust)
+        state, mode, _, dimension = iteration.run()
+        self._state = state
+        count = sum(len(rows_of(each)) for each in readings)
+        is_known = all(each.weight is not None for each in readings)
+        inflation = 1.0 if is_known else student_inflation(count - dimension)
+        posterior = self.posterior = CoupledPosterior(state, mode.factor, observed, dimension, inflation)
+        variances = dict(zip(state.numbers, posterior.number_variances().tolist(), strict=True))
+        self.unknowns = {unknown.name: state.numbers[unknown.name] for unknown in system.unknowns}
+        self.unknowns_std = {
+            name: math.sqrt(max(variances[name], iteration.place_variances.get(name, 0))) for name in self.unknowns
+        }
+        self.complaints += ends_of_ranges(system.unknowns, self.unknowns)
+        noise = [math.exp(-mode.values[each.name]) / rows_of(each).all_weights.mean() for each in readings]
+        self.noise_ratios = np.reshape(noise, (-1, request.targets))
+        aside = (np.asarray(rows_of(each).numbers)[own] for each, own in zip(readings, iteration.suspects, strict=True))
+        self.outliers = np.unique(np.concatenate(list(aside)))
+
+    @property
+    def sobolev(self) -> tuple[Settings, Basis]:
+        raise AttributeError("no single Sobolev norm describes a system, a nonlinear equation or a point source")
+
+    def physics_gain(self) -> None:
+        """Without its equations, a system has no counterpart to compare with."""
+
+    @property
+    def equations(self) -> Expression | list[Expression] | None:
+        """With numbers for the unknowns."""
+        found = [relation.expression.substitute(self.unknowns) for relation in self._state.system.equations]
+        return found[0] if len(found) == 1 else found or None
+
+    def summary(self, rows: int, noise_std: np.ndarray) -> Summary:
+        state, system = self._state, self._state.system
+        lines = {
+            "fields": ", ".join(variable.name for variable in system.variables if variable.definition is None),
+            "functions": f"{state.layout.numbers.start:,}, by cholesky",
+        }
+        sizes = []
+        for relation in system.equations:
+            points, expression = probes(system, relation), relation.expression
+            terms = expression.formula.as_ordered_terms()
+            parts = [state.residuals(relation._replace(expression=expression.like(term)), points) for term in terms]
+            residual = math.sqrt(np.mean(np.sum(parts, axis=0) ** 2))
+            sizes.append((residual, residual / (math.sqrt(np.mean(np.square(parts), axis=1).sum()) or 1)))
+            lines[relation.name] = f"{expression} = 0"
+        for source in system.sources:
+            place = numbers(place_of(source.delta, state.numbers))
+            lines[f"source at {place}"] = f"the readings give it a rate of {state.numbers[source.strength.name]:.4g}"
+        dimension = self.posterior.effective_dimension
+        summary = Summary(rows, lines | self.outlier_lines(), self.unknowns, self.unknowns_std, noise_std, dimension)
+        if not sizes:
+            return summary
+        return replace(summary, pde_residual=np.array(sizes)[:, 0], relative_residual=np.array(sizes)[:, 1])
+
+
+@dataclass(frozen=True)
+class CoupledFit:
+    """It holds all its rows, since a larger basis or a nonlinear reading has to read them again."""
+
+    request: Request
+    system: System
+    instruments: tuple[tuple[Rows, bool], ...]  # with whether their weights are the true inverse variances
+    used_weight = 1.0
+
+    @property
+    def row_count(self) -> int:
+        return sum(len(rows.counted()) for rows, _ in self.instruments)
+
+    def extended(self, rows: Rows) -> CoupledFit:
+        ((earlier, _),) = self.instruments
+        if rows.target_shape != earlier.target_shape:
+            raise ValueError(f"y has rows of shape {rows.target_shape}, but earlier ones had {earlier.target_shape}")
+        require_memory(8 * (len(earlier) + len(rows)) * (len(rows.x) + len(rows.y)), "a system's rows", "take fewer")
+        return replace(self, instruments=((Rows.joined([earlier, rows]), False),)).checked()
+
+    def checked(self) -> CoupledFit:
+        """A NaN means that a quantity was not measured there."""
+        columns = sum(len(rows.y) for rows, _ in self.instruments)
+        if columns != len(self.system.observed):
+            raise ValueError(f"y has {columns} columns, but observed has {len(self.system.observed)} expressions")
+        for rows, _ in self.instruments:
+            replace(rows, y=[np.where(np.isnan(column), 0, column) for column in rows.y]).check_finite()
+            self.system.torus.check(rows)
+        return self
+
+    def solved(self) -> CoupledFit:
+        """Now, so that any error comes before a model is changed."""
+        vars(self)["answer"] = self.answer
+        return self
+
+    @cached_property
+    def answer(self) -> CoupledAnswer:
+        readings: list[Relation] = []
+        first = 0
+        for rows, is_known in self.instruments:
+            for column in rows.y:
+                own = replace(rows, y=[column], numbers=first + np.arange(len(rows)))
+                is_measured = ~np.isnan(column) & (rows.all_weights > 0)
+                if not is_measured.any():
+                    raise ValueError(f"observed[{len(readings)}] has no reading")
+                own = own if is_measured.all() else own.take(np.flatnonzero(is_measured))
+                expression = self.system.observed[len(readings)]
+                readings.append(Relation(f"readings {len(readings)}", expression, own, 1.0 if is_known else None))
+            first += len(rows)
+        observed: Expression | tuple[Expression, ...] = self.system.observed
+        if len(self.instruments) > 1 or not self.request.target_shape:
+            observed = self.system.observed[0]
+        return CoupledAnswer(self.request, self.system, readings, observed).warned()

@@ -1,0 +1,278 @@
+"""Damped Gauss-Newton steps, between which the evidence tunes the prior, in a basis that grows while that pays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from physkern.assembly.integrals import fading_nodes, nodes_of
+from physkern.assembly.linearised import Squares, sums_against_tests
+from physkern.coupled import start
+from physkern.coupled.evidence import LinearModel, Mode, Term, solvable
+from physkern.coupled.state import State
+from physkern.coupled.statement import Relation, System
+from physkern.data.sums import boxes_fit
+from physkern.inference import constants
+from physkern.inference.optimiser import minimise
+from physkern.inference.outliers import threshold
+from physkern.inference.parameters import Parameter
+from physkern.inference.resolution import first_frequencies, ranked
+from physkern.solvers.dense import gram, product
+from physkern.spaces.basis import Basis, is_new, lexicographic
+from physkern.spaces.torus import Torus
+from physkern.support.errors import ConvergenceError, IllConditionedError
+from physkern.support.memory import require_memory
+from physkern.support.progress import progress
+from physkern.support.rows import Rows
+
+_AVERAGED = " on average"
+_STEPS_BETWEEN = 4  # of the optimiser, between linearisations
+_ADVICE = "check the equations and their units, narrow the unknowns' ranges, or add readings or conditions"
+
+
+class Settled(NamedTuple):
+    state: State
+    mode: Mode
+    value: float  # of the objective
+    dimension: float
+
+
+class _Measure(NamedTuple):
+    """A relation, and the rows over which its squares are summed; or against which its averages are taken."""
+
+    name: str
+    relation: Relation
+    rows: Rows
+    readings: int = 0  # their count
+
+    @property
+    def is_averaged(self) -> bool:
+        return self.name.endswith(_AVERAGED)
+
+
+class Iteration:
+    def __init__(self, system: System, readings: Sequence[Relation], modes: Basis | None, is_robust: bool) -> None:
+        """The weight of readings is given if their noise is known."""
+        self._system = system
+        self._readings = readings
+        self._modes = modes
+        self._kept: dict[str, tuple[object, Term]] = {}
+        sketches = [start.sketch(system, rows_of(each), is_robust) for each in readings]
+        self.suspects = [each.suspects for each in sketches]
+        dimension = system.domain.dimension
+        self._budget = constants.SYSTEM_FUNCTIONS[min(dimension, 3)] // self._copies
+        shape = np.mean([each.shape for each in sketches], axis=0)
+        # The equations take derivatives, which a rougher field would not have.
+        order = max(relation.expression.order for relation in (*system.beliefs, *readings))
+        shape[dimension] = max(shape[dimension], math.log(order + 0.5))
+        self._priors, self._values = start.first_priors(system, shape)
+        self._noise_priors = {each.name: -math.log(own.noise) for each, own in zip(readings, sketches, strict=True)}
+        self._values |= self._noise_priors
+        given = (each for each in (*readings, *system.beliefs) if each.weight is not None)
+        self._given = {each.name: math.log(each.weight or 1) for each in given}
+
+        functions = max(each.functions for each in sketches)
+        is_crowded = functions >= constants.ROUGH_FUNCTIONS / 2 or dimension > 2
+        torus = Torus.around(system.domain, constants.SYSTEM_STRETCH[min(dimension, 3)] if is_crowded else 2)
+        has_jumps = any(variable.definition is not None for variable in system.variables)
+        first = min(max(functions, constants.FLUX_FUNCTIONS * has_jumps), self._budget)
+        self._first_basis = modes or self._basis(torus, first)
+        self.place_variances: dict[str, float] = {}
+        self.is_cut_short = False
+
+    @property
+    def _copies(self) -> int:
+        """Of the basis."""
+        return max(1, sum(bool(self._system.depends(variable).all()) for variable in self._system.variables))
+
+    def run(self) -> Settled:
+        best = self._settled(self._first_state())
+        for _ in progress(range(constants.MOST_ROUNDS), "refining"):
+            if self._readmit(best):
+                best = self._settled(best.state)
+            size = best.state.basis.size
+            if self._modes is not None or size > 0.9 * self._budget:
+                self.is_cut_short = self._modes is None
+                break
+            wanted = size * constants.GROWTH
+            basis = self._basis(best.state.basis.torus, self._budget if wanted > 0.7 * self._budget else wanted)
+            state, value, values = best.state, best.value, dict(self._values)
+            worthwhile = constants.WORTHWHILE + constants.WORTHWHILE_PER_DIMENSION * best.dimension
+            del best  # its matrices would double the memory
+            best = self._settled(state, basis)
+            if best.value > value + worthwhile:
+                self._values = values
+                del best
+                return self._settled(state)
+            if best.value > value - worthwhile:
+                break
+        return best
+
+    def _basis(self, torus: Torus, functions: float) -> Basis:
+        """The waves to which the first field's spectrum gives the most variance."""
+        prior, count = self._priors[0], int(functions) // 2
+        floor = first_frequencies(torus.dimension, 1 if torus.dimension < 3 else constants.FACES_LEAVE)
+        values = self._values | {prior.spectrum.size: 0.0, prior.spectrum.order: 0.0}
+        own = ranked([prior.spectrum], values, torus.stretch[prior.axes], 1e-40, count).frequencies[:count]
+        wanted = np.zeros((len(own), torus.dimension), np.intp)
+        wanted[:, prior.axes] = own
+        wanted = wanted[is_new(wanted, floor)][: max(count - len(floor), 0)]
+        return Basis(torus, lexicographic(np.concatenate([floor, wanted])))
+
+    def _first_state(self) -> State:
+        """The readings alone give the fields that they see, and then the equations give scales to the others."""
+        system, readings = self._system, [each.relation._replace(rows=each.rows) for each in self._of_readings()]
+        state = start.first_state(system, self._first_basis, [*readings, *system.beliefs])
+        state, self.place_variances = start.with_scanned_sources(state, readings)
+        known = start.balanced(state, self._priors, self._values, readings, set())
+        self._values |= self._given
+        for _ in range(constants.MOST_LINEARISATIONS):
+            measures = self._of_readings()
+            model = self._model(state, measures)
+            mode = self._mode(replace(model, spreads=1e-9 * model.spreads))
+            state, gain = self._stepped(state, mode, measures)
+            if gain < constants.SETTLED or all(each.expression.is_linear for each in readings):
+                break
+        state = start.with_guessed_numbers(state, known)
+        start.balanced(state, self._priors, self._values, system.beliefs, known)
+        return state
+
+    def _of_readings(self) -> list[_Measure]:
+        measures = []
+        for relation, suspects in zip(self._readings, self.suspects, strict=True):
+            rows = rows_of(relation).take(np.flatnonzero(~suspects)) if suspects.any() else rows_of(relation)
+            measures.append(_Measure(relation.name, relation, rows, len(rows)))
+        return measures
+
+    def _of_beliefs(self, basis: Basis) -> list[_Measure]:
+        """A finite basis may be unable to obey an equation at every point, and yet obey it on average."""
+        measures, domain = [], self._system.domain
+        for relation in self._system.beliefs:
+            if (rows := relation.rows) is not None:
+                rows = replace(rows, weights=np.full(len(rows), 1 / len(rows)))
+            measures.append(_Measure(relation.name, relation, nodes_of(basis, domain) if rows is None else rows))
+            if rows is None and boxes_fit(basis):
+                measures.append(_Measure(relation.name + _AVERAGED, relation, fading_nodes(basis, domain)))
+        return measures
+
+    def _model(self, state: State, measures: Sequence[_Measure]) -> LinearModel:
+        layout = state.layout
+        require_memory((len(measures) + 4) * layout.size**2, f"a system of {layout.size:,} functions", "lower modes")
+        terms = [self._term(state, measure) for measure in measures]
+        parameters = [parameter for prior in self._priors for parameter in prior.parameters]
+        for name in (term.name for term in terms if term.name not in self._given):
+            centre = self._noise_priors.get(name)
+            parameters.append(
+                Parameter(name) if centre is None else Parameter(name, centre, constants.NOISE_RATIO_SPREAD)
+            )
+        model = LinearModel(layout, self._priors, terms, state.spreads, parameters)
+        for term in (term for term in terms if term.name not in self._values):
+            strength = model.shares(term, model.variances(self._values)).sum()
+            self._values[term.name] = constants.SYSTEM_STRENGTH - math.log(max(strength, 1e-200))
+        return model
+
+    def _term(self, state: State, measure: _Measure) -> Term:
+        """One that does not depend on the state is made once for each basis."""
+        key = state.basis, len(measure.rows)
+        if measure.name in self._kept and self._kept[measure.name][0] == key:
+            return self._kept[measure.name][1]
+        linear = state.linearised(measure.relation, measure.rows)
+        if not start.is_finite(linear):
+            raise ConvergenceError(f"{measure.name} is NaN or infinite at the fields found so far; {_ADVICE}")
+        if measure.is_averaged:
+            design, target = linear.tested(state.layout)
+            rhs = product(design.T, target[:, None])[:, 0]
+            squares = Squares(slice(0, state.layout.size), gram(design.T), rhs, float(target @ target))
+        else:
+            squares = linear.squares(state.layout)
+        term = Term(measure.name, squares, measure.readings)
+        if _is_fixed(state, measure.relation):
+            self._kept[measure.name] = key, term
+        return term
+
+    def _mode(self, model: LinearModel, needs_value: bool = False) -> Mode:
+        """Weights that are beyond double precision are drawn back."""
+        for _ in range(constants.MOST_ROUNDS):
+            try:
+                if mode := solvable(model, self._values) if needs_value else Mode(model, self._values):
+                    return mode
+            except IllConditionedError:
+                pass
+            for term in (term for term in model.terms if term.name not in self._given):
+                self._values[term.name] -= 1
+        raise IllConditionedError("the system is singular in double precision; lower the conditions' weights")
+
+    def _settled(self, state: State, basis: Basis | None = None) -> Settled:
+        """The prior is tuned for as long as that gains, or as its budget lasts. Then only the fields move."""
+        state = state if basis is None else state.in_basis(basis)
+        measures = self._of_readings() + self._of_beliefs(state.basis)
+        is_linear = all(_is_fixed(state, measure.relation) for measure in measures)
+        cost, spent, is_tuned = 2.0 * state.layout.size**3, 0.0, False
+        for _ in progress(range(constants.MOST_LINEARISATIONS), "linearising"):
+            mode = self._mode(self._model(state, measures), not is_tuned)
+            if not is_tuned:
+                allowed = max(1, int((constants.MOST_TUNING - spent) / cost))
+                dimension = mode.dimension
+                mode = minimise(mode, min(allowed, constants.MOST_STEPS if is_linear else _STEPS_BETWEEN))
+                self._values, spent = dict(mode.values), spent + (mode.steps + 1) * cost
+                is_tuned = is_linear or not mode.steps or spent > constants.MOST_TUNING
+            state, gain = self._stepped(state, mode, measures)
+            if is_linear or (is_tuned and gain < constants.SETTLED + constants.TOLERANCE_PER_FUNCTION * dimension):
+                return Settled(state, mode, mode.value, dimension)
+            del mode
+        raise ConvergenceError(f"the fit did not settle in {constants.MOST_LINEARISATIONS} linearisations; {_ADVICE}")
+
+    def _stepped(self, state: State, mode: Mode, measures: Sequence[_Measure]) -> tuple[State, float]:
+        """As far towards the mode as lowers the true sum of squares; and by how much that is."""
+        if all(_is_fixed(state, measure.relation) for measure in measures):
+            return state.towards(mode.theta, 1), 0.0
+        before, share = self._merit(state, mode, measures), 1.0
+        while share >= constants.SHORTEST_STEP:
+            trial = state.towards(mode.theta, share)
+            if (after := self._merit(trial, mode, measures)) <= before + constants.SETTLED / 2:
+                return trial, (before - after) / share
+            share /= 2
+        return state, 0.0
+
+    def _merit(self, state: State, mode: Mode, measures: Sequence[_Measure]) -> float:
+        total = float(mode.precisions @ state.layout.packed(state.coefficients) ** 2)
+        for measure in measures:
+            residuals = state.residuals(measure.relation, measure.rows)
+            if not np.isfinite(residuals).all():
+                return math.inf
+            if measure.is_averaged:
+                squares = np.sum(sums_against_tests(state.basis, measure.rows, [residuals]) ** 2)
+            else:
+                squares = np.sum(measure.rows.all_weights * residuals**2)
+            total += math.exp(mode.values[measure.name]) * float(squares)
+        return total
+
+    def _readmit(self, best: Settled) -> bool:
+        """The suspects that the physics bears out. Whether there were enough to fit again."""
+        count = 0
+        for relation, suspects in zip(self._readings, self.suspects, strict=True):
+            if not len(places := np.flatnonzero(suspects)):
+                continue
+            rows = rows_of(relation).take(places)
+            variances = math.exp(-self._values[relation.name]) / rows.all_weights
+            if len(rows) <= constants.START_ROWS:
+                features = best.state.linearised(relation, rows).features(best.state.layout)
+                variances += constants.FIELD_TAILS * best.mode.factor.variances(features.T.copy("F"))
+            limit = threshold(len(places), len(suspects))
+            is_sound = best.state.residuals(relation, rows) ** 2 < limit**2 * variances
+            suspects[places[is_sound]] = False
+            count += int(is_sound.sum())
+        return count > 0
+
+
+def _is_fixed(state: State, relation: Relation) -> bool:
+    return relation.expression.is_linear and not state.numbers_in(relation)
+
+
+def rows_of(relation: Relation) -> Rows:
+    assert relation.rows is not None
+    return relation.rows

@@ -1,0 +1,213 @@
+"""Where the iteration begins: a fit of each observed quantity alone, and scales that balance the equations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy.optimize
+
+from physkern.assembly.linearised import Linearised
+from physkern.coupled.evidence import FieldPrior
+from physkern.coupled.state import State
+from physkern.coupled.statement import Relation, System, middles, range_of
+from physkern.data.instrument import Instrument
+from physkern.inference import constants
+from physkern.inference.model import Task
+from physkern.inference.outliers import threshold
+from physkern.inference.parameters import unknown_parameter, unknown_values
+from physkern.inference.problem import Problem
+from physkern.inference.review import gate_about, reviewed
+from physkern.inference.search import Search
+from physkern.inference.source import HeldSource
+from physkern.inference.spectra import Matern
+from physkern.model.domains import Box
+from physkern.model.operators import Bounds
+from physkern.spaces.basis import Basis
+from physkern.support.rows import Rows
+
+_POINTS = 600  # at which the terms of an equation are sized
+
+
+class Sketch(NamedTuple):
+    """What a fit without physics shows of one observed quantity."""
+
+    noise: float  # the variance at unit weight
+    shape: np.ndarray  # the Matérn parameters after the variance
+    functions: int
+    suspects: np.ndarray  # a mask of the rows
+
+
+def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
+    spectrum, few = Matern("field", len(rows.x)), replace(rows, numbers=None).sample(constants.START_ROWS)
+    task = Task(Problem.checked(None, system.domain, fit_intercept=True), HeldSource([Instrument(few)]), {}, False)
+
+    def searcher(own: Task) -> Search:
+        return Search(own, spectrum, None, may_add_components=False, budget=constants.ROUGH_FUNCTIONS)
+
+    suspects = np.zeros(len(rows), bool)
+    if is_robust:
+        _, best, outliers, _ = reviewed(task, searcher)
+        if len(few) < len(rows):
+            suspects[gate_about(best, 1.5 * threshold(len(outliers), len(few)), np.inf).suspects(rows)] = True
+        suspects[outliers] = True
+    else:
+        best = searcher(task).run()
+    noise = float(best.point.noise[0] * few.all_weights.mean())
+    noise = max(noise, 1e-10 * float(rows.y[0].var() or np.mean(rows.y[0] ** 2.0) or 1) * few.all_weights.mean())
+    return Sketch(noise, spectrum.setting(best.point.values)[0, 1:], best.hypothesis.size, suspects)
+
+
+def first_state(system: System, basis: Basis, relations: Sequence[Relation]) -> State:
+    """Each field is level at the median of its own readings or conditions; or else where its equations are finite."""
+    levels = np.full(len(system.variables), np.nan)
+    for relation in relations:
+        if relation.rows is not None and relation.expression.formula.is_Symbol:
+            for variable, orders in relation.expression.jets.values():
+                if not orders and np.isnan(levels[field := system.variables.index(variable)]):
+                    levels[field] = np.median(relation.rows.y[0])
+    numbers = middles(system.numbers)
+    numbers |= {source.strength.name: source.rate.number(numbers) for source in system.sources}
+    for guess in (0.0, 1.0):
+        state = State(system, basis, np.nan_to_num(levels, nan=guess), np.zeros((basis.size, len(levels))), numbers)
+        if all(map(is_finite, (state.linearised(each, probes(system, each)) for each in relations))):
+            return state
+    raise ValueError("an expression is NaN or infinite where the fields are level, at their medians or at 0 or 1")
+
+
+def is_finite(relation: Linearised) -> bool:
+    arrays = [relation.target, relation.columns, *(part.multiplier for part in relation.parts)]
+    return all(np.isfinite(array).all() for array in arrays)
+
+
+def probes(system: System, relation: Relation) -> Rows:
+    return Rows.at(system.domain.scatter(_POINTS)) if relation.rows is None else relation.rows.sample(_POINTS)
+
+
+def first_priors(system: System, shape: np.ndarray) -> tuple[list[FieldPrior], dict[str, float]]:
+    """All of one shape and of unit variance, with the values of their parameters."""
+    priors, dimension = [], system.domain.dimension
+    values: dict[str, float] = {}
+    for field, variable in enumerate(system.variables):
+        axes = system.depends(variable)
+        spectrum = Matern(f"field {field}", int(axes.sum()))
+        own = [0.0, *(shape if axes.all() else [*shape[:dimension][axes], shape[dimension]])]
+        values |= {parameter.name: parameter.centre for parameter in spectrum.parameters}
+        values |= {parameter.name: value for parameter, value in zip(spectrum.parameters, own, strict=False)}
+        priors.append(FieldPrior(spectrum, axes, 0.0))
+    return priors, values
+
+
+def balanced(
+    state: State, priors: list[FieldPrior], values: dict[str, float], relations: Sequence[Relation], known: set[int]
+) -> set[int]:
+    """Scales each field that is not `known`, so that its terms are as large as the rest of a relation that has it.
+
+    It changes the priors and their values, and returns the fields that now have a scale.
+    """
+    layout, known = state.layout, set(known)
+    omega = layout.basis.per_function(layout.basis.omega)
+    linear = [(each, state.linearised(each, probes(state.system, each))) for each in relations]
+    for _ in priors:
+        for relation, own in linear:
+            sizes = np.zeros(len(priors))
+            for field, piece, multiplier in own.parts:
+                gains = abs(piece.symbol(layout.of_field(field, omega))) ** 2
+                sizes[field] += np.mean(multiplier**2) * gains @ priors[field].variances(layout, field, values)
+            residuals = state.residuals(relation, probes(state.system, relation))
+            rest = float(np.mean(residuals**2) + sizes[list(known)].sum() * (relation.rows is None))
+            for field in np.flatnonzero(sizes > 0).tolist() if rest > 0 else ():
+                if field not in known:
+                    size = priors[field].spectrum.size
+                    values[size] += math.log(rest / sizes[field])
+                    priors[field] = replace(priors[field], log_variance=values[size])
+                    known.add(field)
+    return known
+
+
+def with_guessed_numbers(state: State, known: set[int]) -> State:
+    """Those that best obey the equations whose fields the readings have shown."""
+    system = state.system
+    equations = [
+        (each, probes(system, each))
+        for each in system.equations
+        if each.expression.unknowns
+        and {system.variables.index(jet.variable) for jet in each.expression.jets.values()} <= known
+    ]
+    unknowns = sorted({unknown for each, _ in equations for unknown in each.expression.unknowns})
+    if not unknowns or system.sources:
+        return state
+    fixed = [(each.expression, state.arguments(each, rows)) for each, rows in equations]
+
+    def residuals(numbers: dict[str, float]) -> np.ndarray:
+        parts = []
+        for (expression, arguments), (_, rows) in zip(fixed, equations, strict=True):
+            moved = arguments | state.varying(expression, rows, {**state.numbers, **numbers})
+            parts.append(np.broadcast_to(expression.evaluate(moved), len(rows)))
+        return np.nan_to_num(np.array(parts), nan=1e100, posinf=1e100, neginf=1e100)
+
+    candidates = scattered(unknowns, constants.SCAN * len(unknowns) ** 2)
+    sizes = np.quantile(
+        [np.sqrt(np.mean(residuals(_named(unknowns, x)) ** 2, axis=1)) for x in candidates], 0.1, axis=0
+    )
+
+    def scaled(x: np.ndarray) -> np.ndarray:
+        return np.ravel(residuals(_named(unknowns, x)) / (sizes[:, None] + 1e-300))
+
+    nearest = min(candidates, key=lambda x: float(np.sum(scaled(x) ** 2)))
+    ranges = _ranges(unknowns)
+    # It stays clear of the ends, where a rough fit often puts it, and from where steps would be slow.
+    bounds = ranges.lower + 0.05 * ranges.width, ranges.upper - 0.05 * ranges.width
+    x = scipy.optimize.least_squares(scaled, np.clip(nearest, *bounds), bounds=bounds, max_nfev=30).x
+    return replace(state, numbers=state.numbers | _named(unknowns, x))
+
+
+def scattered(unknowns: Sequence[Bounds], count: int) -> np.ndarray:
+    """Rows of their parameters, spread over their ranges."""
+    return _ranges(unknowns).scatter(count)
+
+
+def _ranges(unknowns: Sequence[Bounds]) -> Box:
+    parameters = list(map(unknown_parameter, unknowns))
+    return Box([each.low for each in parameters], [each.high for each in parameters])
+
+
+def _named(unknowns: Sequence[Bounds], x: np.ndarray) -> dict[str, float]:
+    return unknown_values(unknowns, {f"unknown {unknown.name}": own for unknown, own in zip(unknowns, x, strict=True)})
+
+
+def with_scanned_sources(state: State, readings: Sequence[Relation]) -> tuple[State, dict[str, float]]:
+    """Each unknown place where a source alone, on a plane, best explains the readings. Also the variance of each
+    coordinate over the places that do nearly as well.
+    """
+    system, variances = state.system, {}
+    for source in system.sources:
+        unknowns = [at for at in source.delta.place if isinstance(at, Bounds)]
+        seen = [each for each in readings if source.variable in each.expression.variables]
+        if not unknowns or not seen:
+            continue
+        relation = seen[0]
+        rows = probes(system, relation)
+        plane = np.linalg.qr(np.c_[np.ones(len(rows)), rows.points_from(system.domain.center) / system.domain.width])[0]
+        silent = replace(state, numbers=state.numbers | {source.strength.name: 0.0})
+        before = silent.residuals(relation, rows)
+        left = before - plane @ (plane.T @ before)
+        trials, misfits = [], []
+        for x in scattered(unknowns, constants.PLACE_SCAN):
+            numbers = silent.numbers | _named(unknowns, x) | {source.strength.name: 1.0}
+            shape = replace(silent, numbers=numbers).residuals(relation, rows) - before
+            shape -= plane @ (plane.T @ shape)
+            strength = -(shape @ left) / (shape @ shape + 1e-300)
+            strength = float(np.clip(strength, *range_of(source.rate)))
+            trials.append(numbers | {source.strength.name: strength})
+            misfits.append(np.sum((left + strength * shape) ** 2))
+        state = replace(state, numbers=trials[int(np.argmin(misfits))])
+        odds = (min(misfits) / np.maximum(misfits, 1e-300)) ** (len(rows) / 2)
+        for name, *_ in unknowns:
+            variances[name] = float(
+                np.average([(each[name] - state.numbers[name]) ** 2 for each in trials], weights=odds)
+            )
+    return state, variances

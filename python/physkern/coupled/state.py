@@ -1,0 +1,177 @@
+"""The fields and the numbers at one step of an iteration, and the relations linearised about them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from physkern.assembly.linearised import Layout, Linearised, Part
+from physkern.coupled.statement import Relation, System, place_of
+from physkern.inference import constants
+from physkern.model.atoms import Delta, Jet
+from physkern.model.expressions import Expression
+from physkern.model.operators import Piece
+from physkern.results.field import CoupledField
+from physkern.spaces.basis import Basis
+from physkern.spaces.singular import FundamentalSolution
+from physkern.spaces.space import Space
+from physkern.support.cache import cached_property
+from physkern.support.rows import Rows
+
+_TOLERANCE = 1e-14
+_STEP = 1e-6  # of central differences, as a share of an unknown's spread
+
+
+@dataclass(frozen=True)
+class State:
+    """Each field is its level, plus waves, plus the singular fields of its sources. Levels cost the sums no digits."""
+
+    system: System
+    basis: Basis
+    levels: np.ndarray
+    coefficients: np.ndarray  # (function, field)
+    numbers: dict[str, float]
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.basis, list(map(self.system.depends, self.system.variables)), len(self.numbers))
+
+    @property
+    def spreads(self) -> np.ndarray:
+        """Of the numbers, if nothing else were known: a few times a positive one, and else half of the range."""
+        ranges = self.system.numbers
+        return np.array(
+            [min(high - low, 6 * self.numbers[name] if low > 0 else np.inf) / 2 for name, low, high in ranges]
+        )
+
+    def in_basis(self, basis: Basis) -> State:
+        """Without the waves that it lacks."""
+        union = basis.union(self.basis.frequencies)
+        coefficients = np.zeros((union.size, len(self.levels)))
+        coefficients[self.basis.positions_in(union)] = self.coefficients
+        return replace(self, basis=basis, coefficients=coefficients[basis.positions_in(union)])
+
+    def towards(self, theta: np.ndarray, share: float) -> State:
+        """θ has coefficients, and changes of the numbers. Those keep to their ranges, and a positive one its decade."""
+        numbers = {}
+        for (name, low, high), change in zip(self.system.numbers, theta[self.layout.numbers], strict=True):
+            value = self.numbers[name]
+            ends = (max(low, value / 10), min(high, value * 10)) if low > 0 else (low, high)
+            numbers[name] = float(np.clip(value + share * change, *ends))
+        coefficients = (1 - share) * self.coefficients + share * self.layout.unpacked(theta)
+        return replace(self, coefficients=coefficients, numbers=numbers)
+
+    def field(self, observed: Any, draws: np.ndarray | None = None) -> CoupledField:
+        """`draws` are columns of changes to θ."""
+        system, layout = self.system, self.layout
+        singular = [self._singular(index, self.numbers) for index in range(len(system.sources))]
+        coefficients = np.vstack([self.coefficients, np.zeros((len(singular), len(self.levels)))])
+        coefficients[0] += self.levels
+        fields = [system.variables.index(source.variable) for source in system.sources]
+        for index, (_, strength) in enumerate(singular):
+            coefficients[self.basis.size + index, fields[index]] = strength
+        if draws is not None:
+            coefficients = np.repeat(coefficients[:, None], draws.shape[1], axis=1)
+            coefficients[: self.basis.size] += layout.unpacked(draws)
+            for index, changes in enumerate(draws[layout.size - len(singular) :]):
+                coefficients[self.basis.size + index, :, fields[index]] += changes
+        space = Space(self.basis, *(block for block, _ in singular))
+        unknowns = {unknown.name: self.numbers[unknown.name] for unknown in system.unknowns}
+        return CoupledField(space, coefficients, system.axes, system.variables, observed, unknowns)
+
+    def residuals(self, relation: Relation, rows: Rows) -> np.ndarray:
+        return self._residuals(relation, rows, self.arguments(relation, rows))
+
+    def arguments(self, relation: Relation, rows: Rows) -> dict[Any, Any]:
+        return self._arguments(relation, rows, self._waves(relation.expression, rows), self.numbers)
+
+    def varying(self, expression: Expression, rows: Rows, numbers: Mapping[str, float]) -> dict[Any, Any]:
+        """The arguments that are made of numbers."""
+        found: dict[Any, Any] = {unknown: numbers[unknown.name] for unknown in expression.unknowns}
+        return found | {delta: self._blurred(delta, rows, numbers) for delta in expression.deltas.values()}
+
+    def linearised(self, relation: Relation, rows: Rows) -> Linearised:
+        expression, system = relation.expression, self.system
+        waves = self._waves(expression, rows)
+        arguments = self._arguments(relation, rows, waves, self.numbers)
+        parts, target = [], -self._residuals(relation, rows, arguments)
+        for variable, varying, constant_factors in expression.slopes:
+            multiplier = np.broadcast_to(varying.evaluate(arguments), len(rows)).astype(float)
+            polynomial: dict[tuple[int, ...], float] = {}
+            for orders, factor in constant_factors.items():
+                polynomial |= system.axes.derivative(orders, factor.number(self.numbers)).polynomial
+                target += multiplier * factor.number(self.numbers) * waves[Jet(variable, orders)]
+            parts.append(Part(system.variables.index(variable), Piece((), polynomial), multiplier))
+        columns = np.zeros((len(rows), len(self.numbers)))
+        moving = self.numbers_in(relation)
+        for column, (name, value), step in zip(columns.T, self.numbers.items(), _STEP * self.spreads, strict=True):
+            for sign in (1, -1) if name in moving else ():
+                moved = self._arguments(relation, rows, waves, {**self.numbers, name: value + sign * step}, arguments)
+                column += sign / (2 * step) * expression.evaluate(moved)
+        return Linearised(replace(rows, y=[]), parts, columns, target)
+
+    def numbers_in(self, relation: Relation) -> set[str]:
+        """The names of those on which it depends."""
+        return set(self.numbers) if self._sources_in(relation) else {own.name for own in relation.expression.unknowns}
+
+    def _sources_in(self, relation: Relation) -> list[int]:
+        own = (index for index in range(len(self.system.sources)) if index not in relation.solved_sources)
+        return [index for index in own if self.system.sources[index].variable in relation.expression.variables]
+
+    def _singular(self, index: int, numbers: Mapping[str, float]) -> tuple[FundamentalSolution, float]:
+        if (found := self.system.sources[index].field(self.basis.torus, numbers)) is None:
+            raise ValueError("the equation of a point source changes its type within the unknowns' ranges; narrow them")
+        return found
+
+    @staticmethod
+    def _residuals(relation: Relation, rows: Rows, arguments: dict[Any, Any]) -> np.ndarray:
+        values = np.broadcast_to(relation.expression.evaluate(arguments), len(rows)).astype(float)
+        return values - rows.y[0] if rows.y else values
+
+    def _waves(self, expression: Expression, rows: Rows) -> dict[Jet, np.ndarray]:
+        """Their part of each derivative that it has."""
+        found: dict[Jet, np.ndarray] = {}
+        for field, variable in enumerate(self.system.variables):
+            if jets := [jet for jet in expression.jets.values() if jet.variable == variable]:
+                pieces = [self.system.axes.derivative(jet.orders) for jet in jets]
+                values = np.zeros((len(rows), len(jets)))
+                if self.coefficients[:, field].any():
+                    values = self.basis.values(rows, pieces, self.coefficients[:, [field]], True, _TOLERANCE)
+                found |= zip(jets, values.T, strict=True)
+        return found
+
+    def _arguments(
+        self,
+        relation: Relation,
+        rows: Rows,
+        waves: dict[Jet, np.ndarray],
+        numbers: Mapping[str, float],
+        known: dict[Any, Any] | None = None,
+    ) -> dict[Any, Any]:
+        """`known` are those at other numbers, and spare calls to the user's functions."""
+        expression, system = relation.expression, self.system
+        found = (known or expression.arguments(rows, numbers)) | self.varying(expression, rows, numbers)
+        for jet, values in waves.items():
+            found[jet] = values if jet.orders else values + self.levels[system.variables.index(jet.variable)]
+        for index in self._sources_in(relation):
+            block, strength = self._singular(index, numbers)
+            for jet in (jet for jet in waves if jet.variable == system.sources[index].variable):
+                piece = system.axes.derivative(jet.orders, strength)
+                found[jet] = found[jet] + block.piece_features(rows, piece, True)[:, 0]
+        return found
+
+    def _blurred(self, delta: Delta, rows: Rows, numbers: Mapping[str, float]) -> np.ndarray:
+        """A Gaussian, as narrow as the basis can follow. What it puts beyond the bounding box is given back inside."""
+        torus, values = self.basis.torus, np.ones(len(rows))
+        for axis, at in zip(self.system.numbered(delta.axes, "a point source"), place_of(delta, numbers), strict=True):
+            width = constants.SOURCE_BLUR * torus.period[axis] / (2 * np.pi * max(self.basis.extent[axis], 1))
+            images = [2 * torus.lower[axis] - at, 2 * torus.upper[axis] - at]
+            if torus.periodic[axis]:
+                images = [at - torus.width[axis], at + torus.width[axis]]
+            bells = sum(np.exp(-(((rows.x[axis] - centre) / width) ** 2) / 2) for centre in (at, *images))
+            values *= bells * self.system.axes.units(torus.dimension)[axis] / (math.sqrt(2 * np.pi) * width)
+        return values
