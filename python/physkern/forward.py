@@ -8,19 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from physkern.inference.collocation import SHELL, Attempt, Collocation
+from physkern.coupled.collocation import SHELL, UNSETTLED, Attempt, Collocation, LinearCollocation, NewtonCollocation
+from physkern.coupled.statement import System, as_linear
 from physkern.inference.problem import Problem
+from physkern.model.axes import Axes
 from physkern.model.domains import Domain
 from physkern.model.domains.base import as_domain
-from physkern.model.operators import Operator, as_operator
+from physkern.model.operators import IDENTITY
 from physkern.results.field import Solution
 from physkern.spaces.basis import Basis
 from physkern.spaces.torus import Torus
 from physkern.support.arguments import integer, is_auto, number
-from physkern.support.errors import ResolutionWarning, warn
+from physkern.support.errors import ConvergenceError, ResolutionWarning, warn
 from physkern.support.progress import progress
+from physkern.support.times import check_kinds
 
 _FIRST_MODES = {1: 10, 2: 5, 3: 3}
+_DISAGREEMENT = 0.05  # a residual that no corner or kink leaves
 _UNDETERMINED = 1e7  # amplification at which rounding errors, and no longer the conditions, pick the solution
 # On a torus four times the width, a slowly varying solution gains 25 times per mode and not 6. An oscillating one needs
 # twice the modes there, and one with a nearby singularity soon meets rounding errors. So each axis tries both.
@@ -28,7 +32,7 @@ _WIDE = 4
 
 
 def solve(
-    operator: Operator,
+    operator: Any,
     domain: Domain,
     conditions: Any,
     source: Any = None,
@@ -39,17 +43,22 @@ def solve(
 ) -> Solution:
     """Solve `operator` f = `source` on the domain, subject to the conditions.
 
+    `operator` may be an expression, or a list of them for a system. Nonlinear ones take Newton steps from level fields,
+    and raise a `ConvergenceError` if those do not settle.
+
     The basis grows, each axis as it needs, until `error_estimate` is below `tolerance`. If it stalls, or would exceed
     `max_functions`, the best solution so far comes with a `ResolutionWarning` that says what was reached. Conditions
     that leave the solution undetermined raise a `ValueError`. Terms are balanced whatever their units; a number given
     as a condition's `weight` multiplies its balanced weight.
     """
-    problem = Collocation(Problem.checked(as_operator(operator), as_domain(domain), source, conditions))
+    problem = _collocation(operator, as_domain(domain), source, conditions)
     tolerance, most = number(tolerance, "tolerance"), integer(max_functions, "max_functions")
     if is_auto(modes):
         best, reason = _refine(problem, tolerance, most)
     else:
         best, reason = problem.attempt(Basis.from_setting(Torus.around(domain), modes), tolerance), "modes was fixed"
+    if not best.has_settled:
+        raise ConvergenceError(UNSETTLED)
     if best.amplification > _UNDETERMINED:
         raise ValueError(
             "the conditions do not determine the solution in double precision: one is missing or has too few points, "
@@ -65,9 +74,20 @@ def solve(
     return best.solution
 
 
+def _collocation(operator: Any, domain: Domain, source: Any, conditions: Any) -> Collocation:
+    if (linear := as_linear(operator, source, conditions, ())) is not None:
+        return LinearCollocation(
+            Problem.checked(IDENTITY if linear[0] is None else linear[0], domain, linear[1], conditions)
+        )
+    check_kinds(domain.kinds, (), "domain")
+    stated = operator if isinstance(operator, list | tuple) else [operator]
+    names = next((each.names for each in stated if getattr(each, "names", None)), None)
+    return NewtonCollocation(System.checked(operator, source, conditions, (), domain, Axes(names)))
+
+
 def _refine(problem: Collocation, tolerance: float, most: int) -> tuple[Attempt, str]:
     """The best attempt, and why it is the last if it falls short."""
-    domain = problem.domain
+    domain, most = problem.domain, most // problem.copies
 
     def basis_of(modes: np.ndarray, stretch: np.ndarray) -> Basis:
         return Basis.ellipsoid(Torus.around(domain, stretch), modes + 0.5)
@@ -81,7 +101,8 @@ def _refine(problem: Collocation, tolerance: float, most: int) -> tuple[Attempt,
             if trial.solution.residual < min(0.05, latest.solution.residual) and not trial.at_rounding:
                 latest, stretch = trial, wider
 
-    best, stalls = latest, 0
+    best = latest
+    stalls = stuck_for = 0
     for _ in progress(itertools.count(), "solving"):
         if best.error <= tolerance:
             break
@@ -96,11 +117,15 @@ def _refine(problem: Collocation, tolerance: float, most: int) -> tuple[Attempt,
             growth = np.minimum(growth, growth.max() - 1)
         if growth.max() == 0 or (basis.size > most / 1.3 and basis.size < 1.15 * latest.solution.basis.size):
             stuck = ", or its conditions disagree" if best.solution.residual > 1e-2 else ""
-            return best, f"it needs more than max_functions={most}{stuck}"
+            return best, f"it needs more than max_functions={most * problem.copies}{stuck}"
         modes, previous, latest = modes + growth, latest, problem.attempt(basis, tolerance)
         # While the residual is large or the basis small, it may simply not have reached the solution's frequencies yet.
         stalled = latest.error > previous.error / 2 and latest.solution.residual < 0.1 and basis.size > most / 10
         stalls = stalls + 1 if stalled else 0
+        is_stuck = latest.solution.residual > max(_DISAGREEMENT, previous.solution.residual / 1.3)
+        stuck_for = stuck_for + 1 if is_stuck and problem.has_reach(previous.solution.basis) else 0
+        if stuck_for == 2:
+            return best, "more modes no longer help, so its conditions disagree with each other or with the equation"
         best = min(best, latest, key=lambda attempt: attempt.error)
     return best, ""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -96,10 +96,15 @@ class Linearised:
 
     def misfits(self, basis: Basis, coefficients: np.ndarray) -> np.ndarray:
         """With a column of coefficients per field, and the numbers at zero."""
-        total = -self.target
+        return sum(self._terms(basis, coefficients), -self.target)
+
+    def size_of_terms(self, basis: Basis, coefficients: np.ndarray) -> float:
+        """The root mean square of the largest."""
+        return max(float(np.sqrt(np.mean(term**2))) for term in (self.target, *self._terms(basis, coefficients)))
+
+    def _terms(self, basis: Basis, coefficients: np.ndarray) -> Iterator[np.ndarray]:
         for field, piece, multiplier in self.parts:
-            total = total + multiplier * basis.values(self.rows, [piece], coefficients[:, [field]], True, 1e-15)[:, 0]
-        return total
+            yield multiplier * basis.values(self.rows, [piece], coefficients[:, [field]], True, 1e-15)[:, 0]
 
     def squares(self, layout: Layout) -> Squares:
         """The sum over the rows, with their weights."""

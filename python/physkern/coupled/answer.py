@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from physkern.coupled.iteration import Iteration, rows_of
+from physkern.coupled.iteration import Iteration, Settled
 from physkern.coupled.start import probes
-from physkern.coupled.state import State
-from physkern.coupled.statement import Relation, System, place_of
+from physkern.coupled.statement import Relation, System, place_of, rows_of
 from physkern.inference.answer import Answer
 from physkern.inference.diagnostics import ends_of_ranges
 from physkern.inference.doubts import student_inflation
@@ -22,7 +21,7 @@ from physkern.inference.request import Request
 from physkern.model.expressions import Expression
 from physkern.results.field import Applied, Field
 from physkern.results.summary import Summary, numbers
-from physkern.solvers.dense import Cholesky, product
+from physkern.solvers.dense import product
 from physkern.spaces.basis import Basis
 from physkern.support.cache import cached_property
 from physkern.support.memory import require_memory, row_blocks
@@ -30,12 +29,13 @@ from physkern.support.rows import Rows
 
 
 class CoupledPosterior(Posterior):
-    def __init__(self, state: State, factor: Cholesky, observed: Any, dimension: float, inflation: float) -> None:
-        self.field = state.field(observed)
-        self._state = state
-        self._factor = factor
+    def __init__(self, settled: Settled, observed: Any, inflation: float) -> None:
+        self.field = settled.state.field(observed)
+        self._state = settled.state
+        self._factor = settled.mode.factor
+        self._deviations = settled.deviations
+        self._dimension = settled.dimension
         self._observed = observed
-        self._dimension = dimension
         self._inflation = inflation
 
     @property
@@ -48,8 +48,11 @@ class CoupledPosterior(Posterior):
 
     def _roots(self, rows: Rows, expression: Any) -> np.ndarray:
         """Columns whose products are covariances."""
-        features = self._state.linearised(Relation("", expression), rows).features(self._state.layout)
-        return math.sqrt(self._inflation) * self._factor.whiten(features.T)
+        return self._whitened(self._state.linearised(Relation("", expression), rows).features(self._state.layout).T)
+
+    def _whitened(self, columns: np.ndarray) -> np.ndarray:
+        moved = product(self._deviations.T, columns)
+        return math.sqrt(self._inflation) * np.vstack([self._factor.whiten(columns), moved])
 
     def variance(self, rows: Rows, operator: Applied) -> np.ndarray:
         expressions = operator if isinstance(operator, tuple) else [operator]
@@ -66,30 +69,33 @@ class CoupledPosterior(Posterior):
     def number_variances(self) -> np.ndarray:
         layout = self._state.layout
         units = np.eye(layout.size, len(self._state.numbers), -layout.numbers.start, order="F")
-        return self._inflation * self._factor.variances(units)
+        return (self._whitened(units) ** 2).sum(axis=0)
 
     def draw(self, count: int, rng: np.random.Generator) -> Field:
         require_memory(3 * count * self.field.coefficients.size, f"count={count:,} draws", "lower count")
-        return self._state.field(self._observed, math.sqrt(self._inflation) * self._factor.draw(count, rng))
+        draws = self._factor.draw(count, rng) + self._deviations @ rng.standard_normal(
+            (self._deviations.shape[1], count)
+        )
+        return self._state.field(self._observed, math.sqrt(self._inflation) * draws)
 
 
 class CoupledAnswer(Answer):
     def __init__(self, request: Request, system: System, readings: Sequence[Relation], observed: Any) -> None:
         super().__init__(request)
         iteration = Iteration(system, readings, request.basis, request.is_robust)
-        state, mode, _, dimension = iteration.run()
-        self._state = state
+        settled = iteration.run()
+        state = self._state = settled.state
         count = sum(len(rows_of(each)) for each in readings)
         is_known = all(each.weight is not None for each in readings)
-        inflation = 1.0 if is_known else student_inflation(count - dimension)
-        posterior = self.posterior = CoupledPosterior(state, mode.factor, observed, dimension, inflation)
+        inflation = 1.0 if is_known else student_inflation(count - settled.dimension)
+        posterior = self.posterior = CoupledPosterior(settled, observed, inflation)
         variances = dict(zip(state.numbers, posterior.number_variances().tolist(), strict=True))
         self.unknowns = {unknown.name: state.numbers[unknown.name] for unknown in system.unknowns}
         self.unknowns_std = {
             name: math.sqrt(max(variances[name], iteration.place_variances.get(name, 0))) for name in self.unknowns
         }
         self.complaints += ends_of_ranges(system.unknowns, self.unknowns)
-        noise = [math.exp(-mode.values[each.name]) / rows_of(each).all_weights.mean() for each in readings]
+        noise = [math.exp(-settled.mode.values[each.name]) / rows_of(each).all_weights.mean() for each in readings]
         self.noise_ratios = np.reshape(noise, (-1, request.targets))
         aside = (np.asarray(rows_of(each).numbers)[own] for each, own in zip(readings, iteration.suspects, strict=True))
         self.outliers = np.unique(np.concatenate(list(aside)))

@@ -19,7 +19,7 @@ from physkern.inference import constants
 from physkern.inference.evidence import Slopes
 from physkern.inference.objective import Cost, rounded_v, wall
 from physkern.inference.parameters import Parameter, Values
-from physkern.inference.spectra import Matern, total_log_density
+from physkern.inference.spectra import Component, total_log_density
 from physkern.solvers.dense import Cholesky, product
 from physkern.support.cache import cached_property
 from physkern.support.errors import IllConditionedError
@@ -33,6 +33,7 @@ class Term(NamedTuple):
     name: str
     squares: Squares
     rows: int = 0
+    likely_strength: float = constants.LIKELY_STRENGTH
 
     def times(self, columns: np.ndarray) -> np.ndarray:
         out = np.zeros(columns.shape, order="F")
@@ -55,14 +56,35 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class FieldPrior:
-    spectrum: Matern
+    components: tuple[Component, ...]
     axes: np.ndarray  # a mask
-    log_variance: float  # that balances its equations
+    parameters: Sequence[Parameter]  # of all the components, with their priors
+
+    @classmethod
+    def about(cls, components: tuple[Component, ...], axes: np.ndarray, values: Values) -> FieldPrior:
+        """Sizes are likely to be near these values. So are the shapes of several components, which a few steps on a
+        large system could not otherwise tell apart.
+        """
+        parameters = []
+        for size, *shape in (component.parameters for component in components):
+            parameters.append(size._replace(centre=values[size.name], spread=constants.SCALE_SPREAD))
+            if len(components) > 1:
+                shape = [each._replace(centre=values[each.name], spread=constants.ANCHORED_SHAPE) for each in shape]
+            parameters += shape
+        return cls(components, axes, parameters)
 
     @property
-    def parameters(self) -> list[Parameter]:
-        size, *shape = self.spectrum.parameters
-        return [size._replace(centre=self.log_variance, spread=constants.SCALE_SPREAD), *shape]
+    def variance(self) -> float:
+        """The likely one."""
+        sizes = {component.size for component in self.components}
+        return sum(math.exp(each.centre) for each in self.parameters if each.name in sizes)
+
+    def slopes(self, turns: np.ndarray, values: Values) -> np.ndarray:
+        """Of the log density, with a row per parameter."""
+        total = total_log_density(self.components, turns, values)
+        return np.vstack(
+            [np.exp(own.log_density(turns, values) - total) * own.slopes(turns, values) for own in self.components]
+        )
 
     def turns(self, layout: Layout, field: int) -> np.ndarray:
         """Of each of its functions."""
@@ -70,7 +92,7 @@ class FieldPrior:
         return layout.of_field(field, basis.per_function(basis.frequencies / basis.torus.stretch))[:, self.axes]
 
     def variances(self, layout: Layout, field: int, values: Values) -> np.ndarray:
-        density = np.exp(total_log_density([self.spectrum], self.turns(layout, field), values))
+        density = np.exp(total_log_density(self.components, self.turns(layout, field), values))
         return (density + 1e-30 * density.max()) / layout.basis.torus.stretch[self.axes].prod()
 
 
@@ -91,7 +113,7 @@ class LinearModel:
         variances = self.variances(values)
         variances[self.layout.numbers] = self.spreads**2
         for own, prior in zip(self.layout.slices, self.priors, strict=True):
-            variances[own.start] += constants.LEVEL_VARIANCE * math.exp(prior.log_variance)
+            variances[own.start] += constants.LEVEL_VARIANCE * prior.variance
         return 1 / variances
 
     def shares(self, term: Term, variances: np.ndarray) -> np.ndarray:
@@ -123,7 +145,8 @@ class Mode:
 
     def _solved(self, weighted: list[tuple[float, Term]]) -> tuple[Cholesky, np.ndarray]:
         matrix, rhs = np.zeros((len(self.precisions),) * 2, order="F"), np.zeros(len(self.precisions))
-        for weight, (_, (span, own, own_rhs, _), _) in weighted:
+        for weight, term in weighted:
+            span, own, own_rhs, _ = term.squares
             for start in range(0, len(own), _STRIP):  # only the lower triangle, and with no large copy
                 matrix[span, span][start:, start : start + _STRIP] += weight * own[start:, start : start + _STRIP]
             rhs[span] += weight * own_rhs
@@ -161,7 +184,7 @@ class Mode:
         slopes = np.zeros((len(self.x), layout.size))
         for field, prior in enumerate(self.model.priors):
             rows = [self._index[parameter.name] for parameter in prior.parameters]
-            slopes[rows, layout.slices[field]] = prior.spectrum.slopes(prior.turns(layout, field), self.values)
+            slopes[rows, layout.slices[field]] = prior.slopes(prior.turns(layout, field), self.values)
         return slopes
 
     @cached_property
@@ -175,7 +198,7 @@ class Mode:
             if term.name in self._index:
                 gradients[-1][self._index[term.name]] += 1
                 if not term.rows:
-                    cost = rounded_v(strengths[-1] - constants.LIKELY_STRENGTH, constants.TRUST, constants.DOUBT)
+                    cost = rounded_v(strengths[-1] - term.likely_strength, constants.TRUST, constants.DOUBT)
                     found.append((cost, gradients[-1]))
         total = float(np.logaddexp.reduce(strengths))
         stiffness = 2 + 0.2 * min(sum(term.rows for term in self.model.terms), len(variances))
@@ -203,15 +226,22 @@ class Mode:
                 forces[index] = weight * term.force(theta)
                 gradient[index] += (forces[index] + weight * term.force(mean)) @ (theta - mean)
                 gradient[index] += weight * term.trace_with(change)
+        self._movements = self.factor.solve(forces.T)
         moves = prior.solve(forces.T)
         pushes = np.sum([weight * term.times(moves) for weight, term in self._weighted if term.rows], axis=0)
-        information = forces @ self.factor.solve(pushes)
+        information = product(self._movements.T, np.asfortranarray(pushes))
         information = (information + information.T) / 2 + np.diag(curvatures)
         for cost, direction in self._priors_on_strengths:
             gradient += cost.slope * direction
             information += cost.curvature * np.outer(direction, direction)
         del vars(self)["_prior"]  # its factor is as large as ours
         return Slopes(gradient, information)
+
+    @property
+    def deviations(self) -> np.ndarray:
+        """Independent changes of θ that the uncertainty of the parameters brings, to first order."""
+        curvatures, directions = np.linalg.eigh(self.slopes.information / 2)
+        return self._movements @ (directions / np.sqrt(np.maximum(curvatures, 0) + constants.WIDEST_DOUBT**-2))
 
     @property
     def dimension(self) -> float:

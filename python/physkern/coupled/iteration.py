@@ -14,7 +14,7 @@ from physkern.assembly.linearised import Squares, sums_against_tests
 from physkern.coupled import start
 from physkern.coupled.evidence import LinearModel, Mode, Term, solvable
 from physkern.coupled.state import State
-from physkern.coupled.statement import Relation, System
+from physkern.coupled.statement import Relation, System, rows_of
 from physkern.data.sums import boxes_fit
 from physkern.inference import constants
 from physkern.inference.optimiser import minimise
@@ -30,6 +30,10 @@ from physkern.support.progress import progress
 from physkern.support.rows import Rows
 
 _AVERAGED = " on average"
+_DROPPED = 0.25  # of the waves, that a new basis need not keep
+_KNEE = 2.0
+_FIRST_STEPS = 3
+_TUNED_TURNS = 10  # prior and fields can chase each other for ever
 _STEPS_BETWEEN = 4  # of the optimiser, between linearisations
 _ADVICE = "check the equations and their units, narrow the unknowns' ranges, or add readings or conditions"
 
@@ -39,6 +43,7 @@ class Settled(NamedTuple):
     mode: Mode
     value: float  # of the objective
     dimension: float
+    deviations: np.ndarray
 
 
 class _Measure(NamedTuple):
@@ -64,22 +69,23 @@ class Iteration:
         sketches = [start.sketch(system, rows_of(each), is_robust) for each in readings]
         self.suspects = [each.suspects for each in sketches]
         dimension = system.domain.dimension
+        self._tuning = constants.MOST_TUNING[min(dimension, 3)]
         self._budget = constants.SYSTEM_FUNCTIONS[min(dimension, 3)] // self._copies
-        shape = np.mean([each.shape for each in sketches], axis=0)
-        # The equations take derivatives, which a rougher field would not have.
+        sketched = min(sketches, key=lambda each: each.unexplained).hypothesis
         order = max(relation.expression.order for relation in (*system.beliefs, *readings))
-        shape[dimension] = max(shape[dimension], math.log(order + 0.5))
-        self._priors, self._values = start.first_priors(system, shape)
+        self._priors, self._values = start.first_priors(system, sketches, order)
         self._noise_priors = {each.name: -math.log(own.noise) for each, own in zip(readings, sketches, strict=True)}
         self._values |= self._noise_priors
         given = (each for each in (*readings, *system.beliefs) if each.weight is not None)
         self._given = {each.name: math.log(each.weight or 1) for each in given}
 
         functions = max(each.functions for each in sketches)
-        is_crowded = functions >= constants.ROUGH_FUNCTIONS / 2 or dimension > 2
-        torus = Torus.around(system.domain, constants.SYSTEM_STRETCH[min(dimension, 3)] if is_crowded else 2)
+        is_crowded = dimension > 1 and functions >= constants.ROUGH_FUNCTIONS / 2
+        turns = np.array(sketched.basis.extent) / sketched.basis.torus.stretch
+        stretch = np.where((turns > constants.NARROW_FROM[1]) | (dimension > 2), *constants.SYSTEM_STRETCH)
+        torus = Torus.around(system.domain, stretch if is_crowded else 2)
         has_jumps = any(variable.definition is not None for variable in system.variables)
-        first = min(max(functions, constants.FLUX_FUNCTIONS * has_jumps), self._budget)
+        first = min(max(functions, constants.FLUX_FUNCTIONS * has_jumps), self._budget // 2)
         self._first_basis = modes or self._basis(torus, first)
         self.place_variances: dict[str, float] = {}
         self.is_cut_short = False
@@ -90,7 +96,7 @@ class Iteration:
         return max(1, sum(bool(self._system.depends(variable).all()) for variable in self._system.variables))
 
     def run(self) -> Settled:
-        best = self._settled(self._first_state())
+        best = self._settled(self._drawn_to_the_physics(self._first_state()))
         for _ in progress(range(constants.MOST_ROUNDS), "refining"):
             if self._readmit(best):
                 best = self._settled(best.state)
@@ -99,7 +105,9 @@ class Iteration:
                 self.is_cut_short = self._modes is None
                 break
             wanted = size * constants.GROWTH
-            basis = self._basis(best.state.basis.torus, self._budget if wanted > 0.7 * self._budget else wanted)
+            basis = self._basis(
+                best.state.basis.torus, self._budget if wanted > 0.7 * self._budget else wanted, best.state
+            )
             state, value, values = best.state, best.value, dict(self._values)
             worthwhile = constants.WORTHWHILE + constants.WORTHWHILE_PER_DIMENSION * best.dimension
             del best  # its matrices would double the memory
@@ -112,12 +120,15 @@ class Iteration:
                 break
         return best
 
-    def _basis(self, torus: Torus, functions: float) -> Basis:
-        """The waves to which the first field's spectrum gives the most variance."""
+    def _basis(self, torus: Torus, functions: float, latest: State | None = None) -> Basis:
+        """The larger waves of the latest state, and those to which the first field's spectrum gives the most."""
         prior, count = self._priors[0], int(functions) // 2
         floor = first_frequencies(torus.dimension, 1 if torus.dimension < 3 else constants.FACES_LEAVE)
-        values = self._values | {prior.spectrum.size: 0.0, prior.spectrum.order: 0.0}
-        own = ranked([prior.spectrum], values, torus.stretch[prior.axes], 1e-40, count).frequencies[:count]
+        if latest is not None:
+            sizes = abs(latest.basis.to_complex(latest.coefficients[:, 0]))
+            larger = latest.basis.frequencies[sizes >= np.quantile(sizes, _DROPPED)]
+            floor = lexicographic(np.concatenate([floor, larger]))
+        own = ranked(prior.components, self._values, torus.stretch[prior.axes], 1e-80, count).frequencies[:count]
         wanted = np.zeros((len(own), torus.dimension), np.intp)
         wanted[:, prior.axes] = own
         wanted = wanted[is_new(wanted, floor)][: max(count - len(floor), 0)]
@@ -139,6 +150,13 @@ class Iteration:
                 break
         state = start.with_guessed_numbers(state, known)
         start.balanced(state, self._priors, self._values, system.beliefs, known)
+        return state
+
+    def _drawn_to_the_physics(self, state: State) -> State:
+        """With the first weights held. Judged at wrong unknowns, the equations would be dropped for good."""
+        measures = self._of_readings() + self._of_beliefs(state.basis)
+        for _ in range(_FIRST_STEPS * (not all(_is_fixed(state, measure.relation) for measure in measures))):
+            state = self._stepped(state, self._mode(self._model(state, measures)), measures)[0]
         return state
 
     def _of_readings(self) -> list[_Measure]:
@@ -172,7 +190,10 @@ class Iteration:
         model = LinearModel(layout, self._priors, terms, state.spreads, parameters)
         for term in (term for term in terms if term.name not in self._values):
             strength = model.shares(term, model.variances(self._values)).sum()
-            self._values[term.name] = constants.SYSTEM_STRENGTH - math.log(max(strength, 1e-200))
+            # An equation at every point starts the weaker, since it biases unknowns while the basis is too small.
+            is_pointwise = term.name + _AVERAGED in (other.name for other in terms)
+            wanted = term.likely_strength if is_pointwise else max(term.likely_strength, constants.STRONG_START)
+            self._values[term.name] = wanted - math.log(max(strength, 1e-200))
         return model
 
     def _term(self, state: State, measure: _Measure) -> Term:
@@ -189,7 +210,12 @@ class Iteration:
             squares = Squares(slice(0, state.layout.size), gram(design.T), rhs, float(target @ target))
         else:
             squares = linear.squares(state.layout)
-        term = Term(measure.name, squares, measure.readings)
+        # The rows cannot test a relation that is all there is to tell a field by.
+        seen = {variable for relation in self._readings for variable in relation.expression.variables}
+        is_untested = any(own not in seen and own.definition is None for own in measure.relation.expression.variables)
+        term = Term(
+            measure.name, squares, measure.readings, constants.LIKELY_STRENGTH + is_untested * constants.GIVEN_TRUST
+        )
         if _is_fixed(state, measure.relation):
             self._kept[measure.name] = key, term
         return term
@@ -212,33 +238,43 @@ class Iteration:
         measures = self._of_readings() + self._of_beliefs(state.basis)
         is_linear = all(_is_fixed(state, measure.relation) for measure in measures)
         cost, spent, is_tuned = 2.0 * state.layout.size**3, 0.0, False
-        for _ in progress(range(constants.MOST_LINEARISATIONS), "linearising"):
+        for turn in progress(range(constants.MOST_LINEARISATIONS), "linearising"):
             mode = self._mode(self._model(state, measures), not is_tuned)
             if not is_tuned:
-                allowed = max(1, int((constants.MOST_TUNING - spent) / cost))
-                dimension = mode.dimension
+                allowed = max(1, int((self._tuning - spent) / cost))
+                dimension, deviations = mode.dimension, mode.deviations
                 mode = minimise(mode, min(allowed, constants.MOST_STEPS if is_linear else _STEPS_BETWEEN))
+                if mode.converged:
+                    dimension, deviations = mode.dimension, mode.deviations
                 self._values, spent = dict(mode.values), spent + (mode.steps + 1) * cost
-                is_tuned = is_linear or not mode.steps or spent > constants.MOST_TUNING
+                is_tuned = is_linear or not mode.steps or spent > self._tuning or turn == _TUNED_TURNS
             state, gain = self._stepped(state, mode, measures)
             if is_linear or (is_tuned and gain < constants.SETTLED + constants.TOLERANCE_PER_FUNCTION * dimension):
-                return Settled(state, mode, mode.value, dimension)
+                return Settled(state, mode, mode.value, dimension, deviations)
             del mode
         raise ConvergenceError(f"the fit did not settle in {constants.MOST_LINEARISATIONS} linearisations; {_ADVICE}")
 
     def _stepped(self, state: State, mode: Mode, measures: Sequence[_Measure]) -> tuple[State, float]:
-        """As far towards the mode as lowers the true sum of squares; and by how much that is."""
+        """As far towards the mode as lowers the true sum of squares; and what a whole step gains at that rate."""
         if all(_is_fixed(state, measure.relation) for measure in measures):
             return state.towards(mode.theta, 1), 0.0
-        before, share = self._merit(state, mode, measures), 1.0
+        theta, share = state.within_ranges(mode.theta, mode.factor), 1.0
+        # A firm belief's square would forbid all but tiny steps. Past what the mode leaves of it, it counts as a norm.
+        knees = {
+            term.name: math.inf
+            if term.rows
+            else 1 + _KNEE * max(math.exp(mode.values[term.name]) * term.value(theta), 0)
+            for term in mode.model.terms
+        }
+        before = self._merit(state, mode, measures, knees)
         while share >= constants.SHORTEST_STEP:
-            trial = state.towards(mode.theta, share)
-            if (after := self._merit(trial, mode, measures)) <= before + constants.SETTLED / 2:
+            trial = state.towards(theta, share)
+            if (after := self._merit(trial, mode, measures, knees)) <= before + constants.SETTLED / 2:
                 return trial, (before - after) / share
             share /= 2
-        return state, 0.0
+        return state, math.inf
 
-    def _merit(self, state: State, mode: Mode, measures: Sequence[_Measure]) -> float:
+    def _merit(self, state: State, mode: Mode, measures: Sequence[_Measure], knees: dict[str, float]) -> float:
         total = float(mode.precisions @ state.layout.packed(state.coefficients) ** 2)
         for measure in measures:
             residuals = state.residuals(measure.relation, measure.rows)
@@ -248,7 +284,8 @@ class Iteration:
                 squares = np.sum(sums_against_tests(state.basis, measure.rows, [residuals]) ** 2)
             else:
                 squares = np.sum(measure.rows.all_weights * residuals**2)
-            total += math.exp(mode.values[measure.name]) * float(squares)
+            cost, knee = math.exp(mode.values[measure.name]) * float(squares), knees[measure.name]
+            total += cost if cost <= knee else 2 * math.sqrt(knee * cost) - knee
         return total
 
     def _readmit(self, best: Settled) -> bool:
@@ -271,8 +308,3 @@ class Iteration:
 
 def _is_fixed(state: State, relation: Relation) -> bool:
     return relation.expression.is_linear and not state.numbers_in(relation)
-
-
-def rows_of(relation: Relation) -> Rows:
-    assert relation.rows is not None
-    return relation.rows

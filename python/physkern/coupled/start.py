@@ -16,14 +16,17 @@ from physkern.coupled.state import State
 from physkern.coupled.statement import Relation, System, middles, range_of
 from physkern.data.instrument import Instrument
 from physkern.inference import constants
+from physkern.inference.diagnostics import lost_detail
+from physkern.inference.hypothesis import Hypothesis
 from physkern.inference.model import Task
 from physkern.inference.outliers import threshold
-from physkern.inference.parameters import unknown_parameter, unknown_values
+from physkern.inference.parameters import Values, unknown_parameter, unknown_values
 from physkern.inference.problem import Problem
-from physkern.inference.review import gate_about, reviewed
+from physkern.inference.resolution import crowding, ranked
+from physkern.inference.review import Outcome, gate_about, reviewed
 from physkern.inference.search import Search
 from physkern.inference.source import HeldSource
-from physkern.inference.spectra import Matern
+from physkern.inference.spectra import Component, Line, Matern
 from physkern.model.domains import Box
 from physkern.model.operators import Bounds
 from physkern.spaces.basis import Basis
@@ -36,7 +39,8 @@ class Sketch(NamedTuple):
     """What a fit without physics shows of one observed quantity."""
 
     noise: float  # the variance at unit weight
-    shape: np.ndarray  # the Matérn parameters after the variance
+    unexplained: float  # its share of the readings' variance
+    hypothesis: Hypothesis
     functions: int
     suspects: np.ndarray  # a mask of the rows
 
@@ -45,20 +49,29 @@ def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
     spectrum, few = Matern("field", len(rows.x)), replace(rows, numbers=None).sample(constants.START_ROWS)
     task = Task(Problem.checked(None, system.domain, fit_intercept=True), HeldSource([Instrument(few)]), {}, False)
 
-    def searcher(own: Task) -> Search:
-        return Search(own, spectrum, None, may_add_components=False, budget=constants.ROUGH_FUNCTIONS)
+    def fitted(may_add_components: bool) -> Outcome:
+        def searcher(own: Task) -> Search:
+            return Search(own, spectrum, None, may_add_components=may_add_components, budget=constants.ROUGH_FUNCTIONS)
 
+        return reviewed(task, searcher) if is_robust else Outcome(search := searcher(task), search.run())
+
+    search, best, outliers, _ = fitted(True)
+    if len(best.hypothesis.components) > 1 and not _main_lines(best.hypothesis):
+        search, best, outliers, _ = fitted(False)
     suspects = np.zeros(len(rows), bool)
-    if is_robust:
-        _, best, outliers, _ = reviewed(task, searcher)
-        if len(few) < len(rows):
-            suspects[gate_about(best, 1.5 * threshold(len(outliers), len(few)), np.inf).suspects(rows)] = True
-        suspects[outliers] = True
-    else:
-        best = searcher(task).run()
+    if is_robust and len(few) < len(rows):
+        suspects[gate_about(best, 1.5 * threshold(len(outliers), len(few)), np.inf).suspects(rows)] = True
+    suspects[outliers] = True
     noise = float(best.point.noise[0] * few.all_weights.mean())
     noise = max(noise, 1e-10 * float(rows.y[0].var() or np.mean(rows.y[0] ** 2.0) or 1) * few.all_weights.mean())
-    return Sketch(noise, spectrum.setting(best.point.values)[0, 1:], best.hypothesis.size, suspects)
+    least, most = 1 / crowding(best.point), constants.MOST_BY_ROWS
+    hypothesis = best.hypothesis
+    decided = ranked(hypothesis.components, hypothesis.values, hypothesis.basis.torus.stretch, least, most)
+    functions = max(hypothesis.size, min(2 * len(decided.frequencies), len(rows)))
+    if lost_detail(best.point, search.lost is not None):
+        functions = max(functions, min(constants.MOST_EXACT, len(rows)))
+    unexplained = noise / float(few.all_weights.mean() * few.y[0].var() + noise)
+    return Sketch(noise, unexplained, hypothesis, functions, suspects)
 
 
 def first_state(system: System, basis: Basis, relations: Sequence[Relation]) -> State:
@@ -87,18 +100,59 @@ def probes(system: System, relation: Relation) -> Rows:
     return Rows.at(system.domain.scatter(_POINTS)) if relation.rows is None else relation.rows.sample(_POINTS)
 
 
-def first_priors(system: System, shape: np.ndarray) -> tuple[list[FieldPrior], dict[str, float]]:
-    """All of one shape and of unit variance, with the values of their parameters."""
-    priors, dimension = [], system.domain.dimension
+def first_priors(system: System, sketches: Sequence[Sketch], order: int) -> tuple[list[FieldPrior], dict[str, float]]:
+    """Each like the best sketch, of about unit variance and smooth enough for derivatives of this order; and values.
+
+    Where lines carry most of the readings, what is left differs between them, and each sketch gives its own.
+    """
+    best = min(sketches, key=lambda each: each.unexplained)
+    parts = _lines(max(sketches, key=lambda each: len(_main_lines(each.hypothesis))).hypothesis, system)
+    others = (_in_its_units(each.hypothesis, each.hypothesis.components[0]) for each in (sketches if parts else [best]))
+    parts = [*others, *parts]
+    priors: list[FieldPrior] = []
     values: dict[str, float] = {}
     for field, variable in enumerate(system.variables):
-        axes = system.depends(variable)
-        spectrum = Matern(f"field {field}", int(axes.sum()))
-        own = [0.0, *(shape if axes.all() else [*shape[:dimension][axes], shape[dimension]])]
-        values |= {parameter.name: parameter.centre for parameter in spectrum.parameters}
-        values |= {parameter.name: value for parameter, value in zip(spectrum.parameters, own, strict=False)}
-        priors.append(FieldPrior(spectrum, axes, 0.0))
+        axes, components = system.depends(variable), []
+        for number, (component, known) in enumerate(parts):
+            own, settings = component.renamed(f"field {field} part {number}", known)
+            for axis in np.flatnonzero(~axes)[::-1].tolist():
+                own, settings = own.along("", axis, settings)
+            if isinstance(own, Matern):
+                settings[own.order] = max(settings[own.order], math.log(order + 0.5))
+            components.append(own)
+            values |= settings
+        priors.append(FieldPrior.about(tuple(components), axes, values))
     return priors, values
+
+
+def _in_its_units(hypothesis: Hypothesis, component: Component) -> tuple[Component, Values]:
+    """With values in which the largest component has unit variance."""
+    largest = max(hypothesis.values[each.size] for each in hypothesis.components)
+    return component, {**hypothesis.values, component.size: hypothesis.values[component.size] - largest}
+
+
+def _lines(hypothesis: Hypothesis, system: System) -> list[tuple[Component, Values]]:
+    """Its lines. A nonlinear equation gives the strongest one harmonics, which a sketch has too few functions for."""
+    lines = sorted(_main_lines(hypothesis), key=lambda line: -hypothesis.values[line.size])
+    if not lines or all(relation.expression.is_linear for relation in system.equations):
+        return [_in_its_units(hypothesis, line) for line in lines]
+    first, values = lines[0], _in_its_units(hypothesis, lines[0])[1]
+    harmonics = np.outer(np.arange(1, constants.HARMONICS + 1), [values[name] for name in first.frequencies])
+    parts: list[tuple[Component, Values]] = []
+    for number, turns in enumerate(harmonics):
+        own = {first.size: values[first.size] - constants.HARMONIC_FALL * number}
+        parts.append((first, {**values, **own, **dict(zip(first.frequencies, turns.tolist(), strict=True))}))
+    for line in lines[1:]:
+        if abs(abs(harmonics) - np.abs([hypothesis.values[name] for name in line.frequencies])).max(axis=1).min() > 2:
+            parts.append(_in_its_units(hypothesis, line))
+    return parts
+
+
+def _main_lines(hypothesis: Hypothesis) -> list[Line]:
+    """All or none. Faint ones are most often what a small basis makes of a sharp feature."""
+    lines = [own for own in hypothesis.components if isinstance(own, Line)]
+    rest = hypothesis.values[hypothesis.components[0].size]
+    return lines * any(hypothesis.values[line.size] > rest - 1 for line in lines)
 
 
 def balanced(
@@ -121,9 +175,10 @@ def balanced(
             rest = float(np.mean(residuals**2) + sizes[list(known)].sum() * (relation.rows is None))
             for field in np.flatnonzero(sizes > 0).tolist() if rest > 0 else ():
                 if field not in known:
-                    size = priors[field].spectrum.size
-                    values[size] += math.log(rest / sizes[field])
-                    priors[field] = replace(priors[field], log_variance=values[size])
+                    prior = priors[field]
+                    for component in prior.components:
+                        values[component.size] += math.log(rest / sizes[field])
+                    priors[field] = FieldPrior.about(prior.components, prior.axes, values)
                     known.add(field)
     return known
 

@@ -16,7 +16,9 @@ from physkern.model.atoms import Delta, Jet
 from physkern.model.expressions import Expression
 from physkern.model.operators import Piece
 from physkern.results.field import CoupledField
+from physkern.solvers.dense import Cholesky
 from physkern.spaces.basis import Basis
+from physkern.spaces.grids import on_grid
 from physkern.spaces.singular import FundamentalSolution
 from physkern.spaces.space import Space
 from physkern.support.cache import cached_property
@@ -55,13 +57,27 @@ class State:
         coefficients[self.basis.positions_in(union)] = self.coefficients
         return replace(self, basis=basis, coefficients=coefficients[basis.positions_in(union)])
 
+    def _reach(self) -> np.ndarray:
+        """The least and the greatest change of each number: within its range, and for a positive one a decade."""
+        values = np.array(list(self.numbers.values()))
+        lows, highs = np.array([unknown[1:] for unknown in self.system.numbers]).reshape(-1, 2).T
+        ends = np.where(lows > 0, np.clip([values / 10, values * 10], lows, highs), [lows, highs])
+        return ends - values
+
+    def within_ranges(self, theta: np.ndarray, factor: Cholesky) -> np.ndarray:
+        """θ has coefficients, and then changes of the numbers. Those that go too far are held, and the rest follow."""
+        first, reach, held = self.layout.numbers.start, self._reach(), np.zeros(len(self.numbers), bool)
+        found, ends = theta, np.zeros(len(self.numbers))
+        while (beyond := ~held & (found[first:] != np.clip(found[first:], *reach))).any():
+            ends[beyond] = np.clip(found[first:], *reach)[beyond]
+            held |= beyond
+            columns = factor.solve(np.eye(len(theta), len(held), -first)[:, held])
+            found = theta + columns @ np.linalg.solve(columns[first:][held], (ends - theta[first:])[held])
+        return found
+
     def towards(self, theta: np.ndarray, share: float) -> State:
-        """θ has coefficients, and changes of the numbers. Those keep to their ranges, and a positive one its decade."""
-        numbers = {}
-        for (name, low, high), change in zip(self.system.numbers, theta[self.layout.numbers], strict=True):
-            value = self.numbers[name]
-            ends = (max(low, value / 10), min(high, value * 10)) if low > 0 else (low, high)
-            numbers[name] = float(np.clip(value + share * change, *ends))
+        changes = np.clip(share * theta[self.layout.numbers], *self._reach())
+        numbers = {name: value + float(own) for (name, value), own in zip(self.numbers.items(), changes, strict=True)}
         coefficients = (1 - share) * self.coefficients + share * self.layout.unpacked(theta)
         return replace(self, coefficients=coefficients, numbers=numbers)
 
@@ -138,9 +154,11 @@ class State:
         for field, variable in enumerate(self.system.variables):
             if jets := [jet for jet in expression.jets.values() if jet.variable == variable]:
                 pieces = [self.system.axes.derivative(jet.orders) for jet in jets]
-                values = np.zeros((len(rows), len(jets)))
-                if self.coefficients[:, field].any():
-                    values = self.basis.values(rows, pieces, self.coefficients[:, [field]], True, _TOLERANCE)
+                own = self.coefficients[:, [field]]
+                if rows.grid is not None:
+                    values = on_grid(self.basis, self.basis.series(pieces, own), rows.grid).reshape(len(rows), -1)
+                else:
+                    values = self.basis.values(rows, pieces, own, True, _TOLERANCE)
                 found |= zip(jets, values.T, strict=True)
         return found
 

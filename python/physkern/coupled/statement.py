@@ -20,6 +20,8 @@ from physkern.spaces.torus import Torus
 from physkern.support.arguments import is_auto
 from physkern.support.rows import Rows
 
+_EXACT = 1e10  # the weight of a relation between numbers of unit size that must hold
+
 
 class Relation(NamedTuple):
     """An expression that should equal the values of some rows; or with no rows, zero all over the domain."""
@@ -29,6 +31,11 @@ class Relation(NamedTuple):
     rows: Rows | None = None
     weight: float | None = None  # if the user gave one
     solved_sources: tuple[int, ...] = ()  # whose singular fields obey it exactly, and are left out of it
+
+
+def rows_of(relation: Relation) -> Rows:
+    assert relation.rows is not None
+    return relation.rows
 
 
 class PointSource(NamedTuple):
@@ -157,13 +164,16 @@ class System:
                     relation = relation._replace(
                         expression=smooth, solved_sources=(*relation.solved_sources, len(sources))
                     )
-                    nowhere = Rows(list(self.domain.center[:, None]), [np.zeros(1)])
-                    ties.append(
-                        Relation(f"source {len(sources)}", Expression.of_atom(source.strength) - source.rate, nowhere)
-                    )
+                    ties.append(self._tie(source, len(sources)))
                     sources.append(source)
             beliefs.append(relation)
         return replace(self, beliefs=(*beliefs, *ties), sources=tuple(sources))
+
+    def _tie(self, source: PointSource, number: int) -> Relation:
+        """A stated rate is a belief, which the rows may turn down. An unknown one is the strength itself."""
+        anywhere = Rows(list(self.domain.center[:, None]), [np.zeros(1)])
+        weight = _EXACT / source.strength.high**2 if source.rate.unknowns else None
+        return Relation(f"source {number}", Expression.of_atom(source.strength) - source.rate, anywhere, weight)
 
     def _point_source(self, relation: Relation, symbol: Any, delta: Delta, number: int) -> PointSource | None:
         axes, rate = self.numbered(delta.axes, "a point source"), -relation.expression.along(symbol)
@@ -178,7 +188,7 @@ class System:
         own = [slope for slope in relation.expression.slopes if slope.variable == slopes[0].variable]
         if len(own) > 1 or own[0].varying.atoms or own[0].variable.axes is not None:
             return None
-        most = 10 * float(np.nanmax(abs(np.array(range_of(rate))))) or 1.0
+        most = 3 * float(np.nanmax(abs(np.array(range_of(rate))))) or 1.0
         source = PointSource(
             own[0].variable, delta, axes, own[0].constants, Bounds(f"strength {number} ", -most, most), rate
         )

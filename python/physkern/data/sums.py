@@ -9,6 +9,7 @@ import numpy as np
 
 from physkern.assembly.forms import Convolution, Dense, Form
 from physkern.spaces.basis import Basis
+from physkern.spaces.grids import sums_on_grid
 from physkern.support.memory import require_memory, row_blocks
 from physkern.support.native import core
 from physkern.support.rows import Rows
@@ -29,6 +30,9 @@ def transforms_of(
 ) -> np.ndarray:
     """Σ w v e_k for each v, up to a multiple of the basis's extent."""
     none, modes, shift = [0] * len(rows.x), [multiple * m for m in basis.extent], [0.0] * len(values)
+    if rows.grid is not None:
+        weights = rows.all_weights
+        return np.array([sums_on_grid(basis.torus, weights * own, rows.grid, modes) for own in values])
     return basis.torus.run(
         rows, lambda axes: core.fourier_sums(rows.x, axes, rows.weights, values, shift, none, modes, tolerance)
     )[1]

@@ -38,6 +38,14 @@ class Component(ABC):
         """A component of the same kind on the other axes, and values at which it looks as this one does there."""
         raise NotImplementedError
 
+    def renamed(self, name: str, values: Values) -> tuple[Component, dict[str, float]]:
+        """A copy with parameters of its own, and their values."""
+        other = self._named(name)
+        return other, dict(zip((each.name for each in other.parameters), self.setting(values)[0].tolist(), strict=True))
+
+    def _named(self, name: str) -> Component:
+        raise NotImplementedError
+
     @property
     def size(self) -> str:
         return self.parameters[0].name
@@ -82,6 +90,9 @@ class Matern(Component):
         found = {parameter.name: parameter.centre for parameter in other.parameters}
         found |= {parameter.name: values[key] for parameter, key in zip(other.parameters, own, strict=False)}
         return (other.anchored(found) if self.is_anchored else other), found
+
+    def _named(self, name: str) -> Component:
+        return Matern(name, len(self.lengths))
 
     def anchored(self, values: Values, across: Sequence[int] = ()) -> Matern:
         """With priors that keep it near these values."""
@@ -129,6 +140,9 @@ class Line(Component):
             *(Parameter(length, *constants.LENGTH, high=math.log(constants.LONGEST_LINE)) for length in self.lengths),
             *(Parameter(name, low=-most, high=most) for name, most in zip(self.frequencies, fastest, strict=True)),
         )
+
+    def _named(self, name: str) -> Component:
+        return Line(name, self._fastest, self.cost)
 
     def along(self, name: str, axis: int, values: Values) -> tuple[Component, dict[str, float]]:
         other = Line(f"{name} {self.name}", np.delete(self._fastest, axis), self.cost)

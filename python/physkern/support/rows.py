@@ -28,6 +28,9 @@ class Rows:
     kinds: tuple[str, ...] = ()  # of the axes, if any holds times; see `support.times`
     numbers: np.ndarray | None = None  # each row's position among the user's, once some have been left out
     covariates: np.ndarray | None = None  # (rows, covariates)
+    grid: list[np.ndarray] | None = (
+        None  # the coordinates on each axis, if the rows are all their combinations in order
+    )
 
     @classmethod
     def at(cls, points: np.ndarray) -> Rows:
@@ -52,7 +55,9 @@ class Rows:
     def take(self, at: np.ndarray | slice) -> Rows:
         optional = {"weights": self.weights, "numbers": self.numbers, "covariates": self.covariates}
         taken: dict[str, Any] = {name: values[at] for name, values in optional.items() if values is not None}
-        return replace(self, x=[column[at] for column in self.x], y=[column[at] for column in self.y], **taken)
+        return replace(
+            self, x=[column[at] for column in self.x], y=[column[at] for column in self.y], grid=None, **taken
+        )
 
     def copied(self) -> Rows:
         """So that the caller's arrays may change."""
