@@ -122,7 +122,7 @@ def _refine(problem: Collocation, tolerance: float, most: int) -> tuple[Attempt,
         # While the residual is large or the basis small, it may simply not have reached the solution's frequencies yet.
         stalled = latest.error > previous.error / 2 and latest.solution.residual < 0.1 and basis.size > most / 10
         stalls = stalls + 1 if stalled else 0
-        is_stuck = latest.solution.residual > max(_DISAGREEMENT, previous.solution.residual / 1.3)
+        is_stuck = latest.solution.residual > max(_DISAGREEMENT, previous.solution.residual / 2)
         stuck_for = stuck_for + 1 if is_stuck and problem.has_reach(previous.solution.basis) else 0
         if stuck_for == 2:
             return best, "more modes no longer help, so its conditions disagree with each other or with the equation"

@@ -91,9 +91,7 @@ class CoupledAnswer(Answer):
         posterior = self.posterior = CoupledPosterior(settled, observed, inflation)
         variances = dict(zip(state.numbers, posterior.number_variances().tolist(), strict=True))
         self.unknowns = {unknown.name: state.numbers[unknown.name] for unknown in system.unknowns}
-        self.unknowns_std = {
-            name: math.sqrt(max(variances[name], iteration.place_variances.get(name, 0))) for name in self.unknowns
-        }
+        self.unknowns_std = {name: math.sqrt(variances[name] + iteration.doubts.get(name, 0)) for name in self.unknowns}
         self.complaints += ends_of_ranges(system.unknowns, self.unknowns)
         noise = [math.exp(-settled.mode.values[each.name]) / rows_of(each).all_weights.mean() for each in readings]
         self.noise_ratios = np.reshape(noise, (-1, request.targets))

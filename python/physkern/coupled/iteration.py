@@ -32,8 +32,10 @@ from physkern.support.rows import Rows
 _AVERAGED = " on average"
 _DROPPED = 0.25  # of the waves, that a new basis need not keep
 _KNEE = 2.0
-_FIRST_STEPS = 3
-_TUNED_TURNS = 10  # prior and fields can chase each other for ever
+_STILL_TO_COME = 0.5  # of what the last doubling of the basis changed
+_FIRST_STEPS = 10
+_PATIENCE = 4  # linearisations, after which the prior is tuned however far the mode is
+_TUNED_TURNS = 8  # prior and fields can chase each other for ever
 _STEPS_BETWEEN = 4  # of the optimiser, between linearisations
 _ADVICE = "check the equations and their units, narrow the unknowns' ranges, or add readings or conditions"
 
@@ -70,6 +72,9 @@ class Iteration:
         self.suspects = [each.suspects for each in sketches]
         dimension = system.domain.dimension
         self._tuning = constants.MOST_TUNING[min(dimension, 3)]
+        self._near = float(
+            sum(len(rows_of(each)) for each in readings)
+        )  # a gain that shows the fields to be near the mode
         self._budget = constants.SYSTEM_FUNCTIONS[min(dimension, 3)] // self._copies
         sketched = min(sketches, key=lambda each: each.unexplained).hypothesis
         order = max(relation.expression.order for relation in (*system.beliefs, *readings))
@@ -87,8 +92,7 @@ class Iteration:
         has_jumps = any(variable.definition is not None for variable in system.variables)
         first = min(max(functions, constants.FLUX_FUNCTIONS * has_jumps), self._budget // 2)
         self._first_basis = modes or self._basis(torus, first)
-        self.place_variances: dict[str, float] = {}
-        self.is_cut_short = False
+        self.doubts: dict[str, float] = {}  # variances of unknowns that the linearisation cannot see
 
     @property
     def _copies(self) -> int:
@@ -102,7 +106,6 @@ class Iteration:
                 best = self._settled(best.state)
             size = best.state.basis.size
             if self._modes is not None or size > 0.9 * self._budget:
-                self.is_cut_short = self._modes is None
                 break
             wanted = size * constants.GROWTH
             basis = self._basis(
@@ -118,6 +121,11 @@ class Iteration:
                 return self._settled(state)
             if best.value > value - worthwhile:
                 break
+            if basis.size > 0.9 * self._budget:  # more functions would have moved them on
+                for name, number in state.numbers.items():
+                    self.doubts[name] = (
+                        self.doubts.get(name, 0) + (_STILL_TO_COME * (best.state.numbers[name] - number)) ** 2
+                    )
         return best
 
     def _basis(self, torus: Torus, functions: float, latest: State | None = None) -> Basis:
@@ -138,7 +146,7 @@ class Iteration:
         """The readings alone give the fields that they see, and then the equations give scales to the others."""
         system, readings = self._system, [each.relation._replace(rows=each.rows) for each in self._of_readings()]
         state = start.first_state(system, self._first_basis, [*readings, *system.beliefs])
-        state, self.place_variances = start.with_scanned_sources(state, readings)
+        state, self.doubts = start.with_scanned_sources(state, readings)
         known = start.balanced(state, self._priors, self._values, readings, set())
         self._values |= self._given
         for _ in range(constants.MOST_LINEARISATIONS):
@@ -156,7 +164,9 @@ class Iteration:
         """With the first weights held. Judged at wrong unknowns, the equations would be dropped for good."""
         measures = self._of_readings() + self._of_beliefs(state.basis)
         for _ in range(_FIRST_STEPS * (not all(_is_fixed(state, measure.relation) for measure in measures))):
-            state = self._stepped(state, self._mode(self._model(state, measures)), measures)[0]
+            state, gain = self._stepped(state, self._mode(self._model(state, measures)), measures)
+            if gain < self._near:
+                break
         return state
 
     def _of_readings(self) -> list[_Measure]:
@@ -237,19 +247,23 @@ class Iteration:
         state = state if basis is None else state.in_basis(basis)
         measures = self._of_readings() + self._of_beliefs(state.basis)
         is_linear = all(_is_fixed(state, measure.relation) for measure in measures)
-        cost, spent, is_tuned = 2.0 * state.layout.size**3, 0.0, False
+        cost = 2.0 * state.layout.size**3
+        steps_left, turns_left = max(1, int(self._tuning / cost)), 1 if is_linear else _TUNED_TURNS
+        gain = 0.0 if is_linear or basis is None else math.inf
         for turn in progress(range(constants.MOST_LINEARISATIONS), "linearising"):
-            mode = self._mode(self._model(state, measures), not is_tuned)
-            if not is_tuned:
-                allowed = max(1, int((self._tuning - spent) / cost))
+            # Far from the mode, the linearisation would mislead the tuning.
+            tunes = turns_left > 0 and (gain < self._near or turn % _PATIENCE == _PATIENCE - 1)
+            mode = self._mode(self._model(state, measures), tunes)
+            if tunes:
                 dimension, deviations = mode.dimension, mode.deviations
-                mode = minimise(mode, min(allowed, constants.MOST_STEPS if is_linear else _STEPS_BETWEEN))
+                mode = minimise(mode, min(steps_left, constants.MOST_STEPS if is_linear else _STEPS_BETWEEN))
                 if mode.converged:
                     dimension, deviations = mode.dimension, mode.deviations
-                self._values, spent = dict(mode.values), spent + (mode.steps + 1) * cost
-                is_tuned = is_linear or not mode.steps or spent > self._tuning or turn == _TUNED_TURNS
+                self._values = dict(mode.values)
+                steps_left -= mode.steps
+                turns_left = turns_left - 1 if mode.steps and steps_left else 0
             state, gain = self._stepped(state, mode, measures)
-            if is_linear or (is_tuned and gain < constants.SETTLED + constants.TOLERANCE_PER_FUNCTION * dimension):
+            if not turns_left and gain < constants.SETTLED + constants.TOLERANCE_PER_FUNCTION * dimension:
                 return Settled(state, mode, mode.value, dimension, deviations)
             del mode
         raise ConvergenceError(f"the fit did not settle in {constants.MOST_LINEARISATIONS} linearisations; {_ADVICE}")

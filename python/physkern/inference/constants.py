@@ -136,12 +136,12 @@ SYSTEM_FUNCTIONS = {1: 1600, 2: 4000, 3: 6400}  # of all fields together
 HARMONICS = 5  # of a line under a nonlinear equation
 HARMONIC_FALL = 2.5  # of the log variance from each to the next, to start with
 FLUX_FUNCTIONS = 300  # the fewest that can follow a jump
-SYSTEM_STRETCH = (1.3, 1.5)  # of the torus where functions are many: along an axis of many turns, and the others
+SYSTEM_STRETCH = (1.2, 1.5)  # of the torus where functions are many: along an axis of many turns, and the others
 SOURCE_BLUR = 2.5  # radians of the fastest wave, over which a point source with no known field is spread
 PLACE_SCAN = 1500  # points at which the place of a source is tried
 SETTLED = 0.5  # the square of a Gauss-Newton step, in standard errors, that ends the iteration
 MOST_LINEARISATIONS = 40  # six are usual
-MOST_TUNING = {1: 1e11, 2: 2.5e11, 3: 1.5e12}  # multiplications spent on the prior in one basis
+MOST_TUNING = {1: 1e11, 2: 2.6e11, 3: 1.5e12}  # multiplications spent on the prior in one basis
 SHORTEST_STEP = 1 / 256
 
 # Error bars.

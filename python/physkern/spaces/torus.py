@@ -68,12 +68,13 @@ class Torus:
         least, greatest = rows.bounds()
         axes = self._axes.copy()
         axes[:, 2], axes[:, 3] = np.minimum(self.lower, least), np.maximum(self.upper, greatest)
-        beyond = self._beyond(axes[:, 2:4].T).max()
+        beyond = self._beyond(axes[:, 2:4].T).max(axis=0)
+        reach = np.minimum(_REACH, (self.stretch - 1) / 2)  # half way round to the other end
         if anywhere:
             axes[:, 4] = True
-        elif beyond > _REACH:
-            raise ValueError(f"{self._describe(rows, _REACH)}; pass a domain= that covers it")
-        elif beyond > _QUIET_REACH:
+        elif (beyond > reach + 1e-12).any():
+            raise ValueError(f"{self._describe(rows, reach[beyond > reach].max())}; pass a domain= that covers it")
+        elif beyond.max() > _QUIET_REACH:
             message = f"{self._describe(rows, _QUIET_REACH)}, and the physics is not enforced there; see domain="
             warn(message, ExtrapolationWarning)
         return axes
