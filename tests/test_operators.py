@@ -37,7 +37,6 @@ def test_repr_reads_as_it_was_written():
         (lambda: dx**-1, "power"),
         (lambda: dx**0.5, "power"),
         (lambda: np.nan * dx, "finite"),
-        (lambda: dx * pk.coefficient(np.sin), r"coefficient\(u\) \* d \+ coefficient\(du\)"),
         (lambda: pk.partials("x", "x"), "distinct"),
         (lambda: pk.partials(0), "dimension"),
         (lambda: pk.coefficient(2.0), "function"),

@@ -47,7 +47,12 @@ class Sketch(NamedTuple):
 
 def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
     spectrum, few = Matern("field", len(rows.x)), replace(rows, numbers=None).sample(constants.START_ROWS)
-    task = Task(Problem.checked(None, system.domain, fit_intercept=True), HeldSource([Instrument(few)]), {}, False)
+    task = Task(
+        Problem.checked(None, system.domain, fit_intercept=True, axes=system.axes),
+        HeldSource([Instrument(few)]),
+        {},
+        False,
+    )
 
     def fitted(may_add_components: bool) -> Outcome:
         def searcher(own: Task) -> Search:

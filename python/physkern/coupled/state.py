@@ -110,6 +110,7 @@ class State:
         found: dict[Any, Any] = {unknown: numbers[unknown.name] for unknown in expression.unknowns}
         return found | {delta: self._blurred(delta, rows, numbers) for delta in expression.deltas.values()}
 
+    @np.errstate(invalid="ignore", over="ignore")  # the caller checks that it is finite
     def linearised(self, relation: Relation, rows: Rows) -> Linearised:
         expression, system = relation.expression, self.system
         waves = self._waves(expression, rows)
