@@ -58,7 +58,8 @@ def wake(folder: Path) -> str:
     model = Model(flow, observed=[u, v]).fit(
         train, y + 0.01 * y.std(0) * np.random.default_rng(100).normal(size=y.shape)
     )
-    return f"{constants(model)}, pressure {np.std(model.predict(snapshot, operator=p) - snapshot.p) / snapshot.p.std():.1%}"
+    errors = model.predict(snapshot, operator=p) - snapshot.p
+    return f"{constants(model)}, pressure {errors.std() / snapshot.p.std():.1%}"
 
 
 def _with_and_without(X: np.ndarray, y: np.ndarray, train: np.ndarray, model: Model) -> str:
@@ -115,7 +116,7 @@ def _pumping(table: pd.DataFrame, rate: float) -> str:
     """In the logarithms of time and distance, in which the cone is smooth."""
     X, (dt, dr), (s,) = np.log(table[["t", "r"]].to_numpy()), pk.partials(2), pk.fields("s")
     T, S = pk.Unknown("T", 10, 1e5), pk.Unknown("S", 1e-6, 1)
-    box = pk.Box(X.min(axis=0) - [2, 3], X.max(axis=0) + [0, 2])
+    box = pk.Box(X.min(axis=0) - [2, 3], X.max(axis=0) + np.array([0, 2]))
     # The equation is divided by 1 + r² / t, in typical units, so that its terms keep one size.
     far = pk.coefficient(lambda points: 1 / (1 + np.exp(points @ [1, -2] - np.mean(X @ [1, -2]))))
     theis = S * np.exp(-np.mean(X @ [1, -2])) * far * dt(s) - T * (1 - far) * dr(dr(s))

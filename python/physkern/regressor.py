@@ -15,7 +15,7 @@ import numpy as np
 from physkern.coupled.answer import CoupledAnswer, CoupledFit
 from physkern.coupled.statement import System, as_linear
 from physkern.data.cluster import as_row_set, map_rows, no_rows
-from physkern.data.rowset import RowSet
+from physkern.data.rowset import MeasuredRows, RowSet
 from physkern.data.stated import Covariates, StatedReadings
 from physkern.estimator import Regressor
 from physkern.inference.answer import Answer
@@ -29,8 +29,8 @@ from physkern.model.axes import Axes
 from physkern.model.conditions import Condition
 from physkern.model.domains import Box, Domain
 from physkern.model.domains.base import as_domain
-from physkern.model.expressions import Expression
-from physkern.model.operators import Operator, check_same_order
+from physkern.model.expressions import Expression, linear_form
+from physkern.model.operators import IDENTITY, Operator, check_same_order
 from physkern.model.readings import Readings
 from physkern.results.field import Applied, Field
 from physkern.results.summary import Summary, numbers
@@ -201,13 +201,23 @@ class PhysicsInformedRegressor(Regressor):
         self._remember_columns(names, dimension)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> RowSet:
-        return as_row_set(X, y, sample_weight, self._is_on_a_line(), times=True)
+        rows = as_row_set(X, y, sample_weight, self._is_on_a_line(), times=True)
+        if self.observed is None or self._linear(()) is None:
+            return rows
+        if math.prod(rows.target_shape) != 1:
+            raise ValueError(f"y has {math.prod(rows.target_shape)} columns, but observed has one expression")
+        return MeasuredRows(rows)
 
     def _linear(self, readings: Sequence[Readings]) -> tuple[Any, Any] | None:
         """The operator and the source, unless the problem needs Gauss-Newton steps or has several fields."""
+        measured = [each.operator for each in readings]
         if self.observed is not None:
-            return None
-        return as_linear(self.operator, self.source, self.conditions, [each.operator for each in readings])
+            if readings and any(each is not None for each in measured):
+                raise ValueError("each Readings says what it measures, so leave out observed")
+            measured = _listed(self.observed)
+            if len(measured) != 1 or linear_form(measured[0], "observed") != IDENTITY:
+                return None
+        return as_linear(self.operator, self.source, self.conditions, measured)
 
     def _coupled(self, rows: RowSet | StatedReadings, columns: tuple[str, ...] | None) -> CoupledFit:
         for name in ("smoothness", "lambda_sobolev", "lambda_pde", "length_scale"):
@@ -216,6 +226,7 @@ class PhysicsInformedRegressor(Regressor):
         request = self._request(rows, columns, None, is_plain=True)
         if isinstance(rows, StatedReadings):
             observed, instruments = rows.at_points()
+            observed = observed if self.observed is None else _listed(self.observed)
         else:
             observed, instruments = _listed(self.observed), ((rows.gather().copied(), False),)
         problem = request.problem

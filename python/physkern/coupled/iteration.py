@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +19,7 @@ from physkern.coupled.statement import Relation, System, rows_of
 from physkern.data.sums import boxes_fit
 from physkern.inference import constants
 from physkern.inference.optimiser import minimise
-from physkern.inference.outliers import threshold
+from physkern.inference.outliers import local_excess, threshold
 from physkern.inference.parameters import Parameter
 from physkern.inference.resolution import first_frequencies, ranked
 from physkern.solvers.dense import gram, product
@@ -33,6 +34,7 @@ _AVERAGED = " on average"
 _DROPPED = 0.25  # of the waves, that a new basis need not keep
 _KNEE = 2.0
 _STILL_TO_COME = 0.5  # of what the last doubling of the basis changed
+_MOST_SCANNED = 3  # unknowns
 _FIRST_STEPS = 10
 _PATIENCE = 4  # linearisations, after which the prior is tuned however far the mode is
 _TUNED_TURNS = 8  # prior and fields can chase each other for ever
@@ -65,7 +67,7 @@ class Iteration:
     def __init__(self, system: System, readings: Sequence[Relation], modes: Basis | None, is_robust: bool) -> None:
         """The weight of readings is given if their noise is known."""
         self._system = system
-        self._readings = readings
+        self.readings = list(readings)
         self._modes = modes
         self._kept: dict[str, tuple[object, Term]] = {}
         sketches = [start.sketch(system, rows_of(each), is_robust) for each in readings]
@@ -100,6 +102,15 @@ class Iteration:
         return max(1, sum(bool(self._system.depends(variable).all()) for variable in self._system.variables))
 
     def run(self) -> Settled:
+        best = self._in_a_grown_basis()
+        # While a budget keeps functions out, large residuals are the basis's fault, and those rows say the most.
+        for _ in range(constants.MOST_REVIEWS * (best.state.basis.size < 0.9 * self._budget)):
+            if not self._reweigh(best.state):
+                break
+            best = self._settled(best.state)
+        return best
+
+    def _in_a_grown_basis(self) -> Settled:
         best = self._settled(self._drawn_to_the_physics(self._first_state()))
         for _ in progress(range(constants.MOST_ROUNDS), "refining"):
             if self._readmit(best):
@@ -158,7 +169,31 @@ class Iteration:
                 break
         state = start.with_guessed_numbers(state, known)
         start.balanced(state, self._priors, self._values, system.beliefs, known)
-        return state
+        return self._with_scanned_unknowns(state)
+
+    def _with_scanned_unknowns(self, state: State) -> State:
+        """Where few rows leave the guess to chance, and a scan is cheap: the most probable of it and of others."""
+        unknowns = self._system.unknowns
+        if (
+            not 0 < len(unknowns) <= _MOST_SCANNED
+            or self._system.sources
+            or state.layout.size > constants.ROUGH_FUNCTIONS
+        ):
+            return state
+        measures, values = self._of_readings() + self._of_beliefs(state.basis), self._values
+
+        def objective(trial: State) -> float:
+            self._values = dict(values)  # so that the weights start afresh
+            with contextlib.suppress(ConvergenceError):
+                model = self._model(trial, measures)
+                if mode := solvable(replace(model, spreads=1e-9 * model.spreads), self._values):
+                    return mode.value
+            return math.inf
+
+        others = start.scattered_values(unknowns, constants.SCAN * len(unknowns))
+        best = min([state, *(replace(state, numbers=numbers) for numbers in others)], key=objective)
+        self._values = values
+        return best
 
     def _drawn_to_the_physics(self, state: State) -> State:
         """With the first weights held. Judged at wrong unknowns, the equations would be dropped for good."""
@@ -171,7 +206,7 @@ class Iteration:
 
     def _of_readings(self) -> list[_Measure]:
         measures = []
-        for relation, suspects in zip(self._readings, self.suspects, strict=True):
+        for relation, suspects in zip(self.readings, self.suspects, strict=True):
             rows = rows_of(relation).take(np.flatnonzero(~suspects)) if suspects.any() else rows_of(relation)
             measures.append(_Measure(relation.name, relation, rows, len(rows)))
         return measures
@@ -221,7 +256,7 @@ class Iteration:
         else:
             squares = linear.squares(state.layout)
         # The rows cannot test a relation that is all there is to tell a field by.
-        seen = {variable for relation in self._readings for variable in relation.expression.variables}
+        seen = {variable for relation in self.readings for variable in relation.expression.variables}
         is_untested = any(own not in seen and own.definition is None for own in measure.relation.expression.variables)
         term = Term(
             measure.name, squares, measure.readings, constants.LIKELY_STRENGTH + is_untested * constants.GIVEN_TRUST
@@ -302,10 +337,25 @@ class Iteration:
             total += cost if cost <= knee else 2 * math.sqrt(knee * cost) - knee
         return total
 
+    def _reweigh(self, state: State) -> bool:
+        """Rows count for less where their neighbourhood is clearly noisier than the rest. Whether any is."""
+        changed = False
+        for index, (relation, suspects) in enumerate(zip(self.readings, self.suspects, strict=True)):
+            rows = rows_of(relation)
+            if relation.weight is None and len(rows) <= constants.MOST_BY_ROWS:
+                kept = np.flatnonzero(~suspects)
+                squares = (rows.all_weights * state.residuals(relation, rows) ** 2)[kept]
+                if (excess := local_excess(rows.take(kept), squares)) is not None:
+                    weights, changed = rows.all_weights, True
+                    weights[kept] /= excess
+                    self.readings[index] = relation._replace(rows=replace(rows, weights=weights))
+                    self._kept.pop(relation.name, None)
+        return changed
+
     def _readmit(self, best: Settled) -> bool:
         """The suspects that the physics bears out. Whether there were enough to fit again."""
         count = 0
-        for relation, suspects in zip(self._readings, self.suspects, strict=True):
+        for relation, suspects in zip(self.readings, self.suspects, strict=True):
             if not len(places := np.flatnonzero(suspects)):
                 continue
             rows = rows_of(relation).take(places)

@@ -209,7 +209,7 @@ def with_guessed_numbers(state: State, known: set[int]) -> State:
             parts.append(np.broadcast_to(expression.evaluate(moved), len(rows)))
         return np.nan_to_num(np.array(parts), nan=1e100, posinf=1e100, neginf=1e100)
 
-    candidates = scattered(unknowns, constants.SCAN * len(unknowns) ** 2)
+    candidates = _ranges(unknowns).scatter(constants.SCAN * len(unknowns) ** 2)
     sizes = np.quantile(
         [np.sqrt(np.mean(residuals(_named(unknowns, x)) ** 2, axis=1)) for x in candidates], 0.1, axis=0
     )
@@ -225,9 +225,9 @@ def with_guessed_numbers(state: State, known: set[int]) -> State:
     return replace(state, numbers=state.numbers | _named(unknowns, x))
 
 
-def scattered(unknowns: Sequence[Bounds], count: int) -> np.ndarray:
-    """Rows of their parameters, spread over their ranges."""
-    return _ranges(unknowns).scatter(count)
+def scattered_values(unknowns: Sequence[Bounds], count: int) -> list[dict[str, float]]:
+    """Spread over their ranges."""
+    return [_named(unknowns, x) for x in _ranges(unknowns).scatter(count)]
 
 
 def _ranges(unknowns: Sequence[Bounds]) -> Box:
@@ -256,8 +256,8 @@ def with_scanned_sources(state: State, readings: Sequence[Relation]) -> tuple[St
         before = silent.residuals(relation, rows)
         left = before - plane @ (plane.T @ before)
         trials, misfits = [], []
-        for x in scattered(unknowns, constants.PLACE_SCAN):
-            numbers = silent.numbers | _named(unknowns, x) | {source.strength.name: 1.0}
+        for place in scattered_values(unknowns, constants.PLACE_SCAN):
+            numbers = silent.numbers | place | {source.strength.name: 1.0}
             shape = replace(silent, numbers=numbers).residuals(relation, rows) - before
             shape -= plane @ (plane.T @ shape)
             strength = -(shape @ left) / (shape @ shape + 1e-300)

@@ -75,23 +75,46 @@ class LocalRows(RowSet):
         return self._rows
 
 
-class SomeTargets(RowSet):
-    def __init__(self, rows: RowSet, targets: np.ndarray) -> None:
+class _Changed(RowSet):
+    """Other rows, each block of which passes through a function."""
+
+    def __init__(self, rows: RowSet, change: Callable[[Rows], Rows], target_shape: tuple[int, ...]) -> None:
         self._rows = rows
-        self._targets = targets
+        self._change = change
         self.dimension = rows.dimension
-        self.target_shape = (len(targets),)
+        self.target_shape = target_shape
         self.kinds = rows.kinds
 
     def reduce(self, work: Callable[[Rows], Result], combine: Callable[[Result, Result], Result]) -> Result:
-        return self._rows.reduce(functools.partial(_on_targets, work, self._targets), combine)
+        return self._rows.reduce(functools.partial(_after, self._change, work), combine)
 
     def gather(self) -> Rows:
-        return _on_targets(lambda rows: rows, self._targets, self._rows.gather())
+        return self._change(self._rows.gather())
 
 
-def _on_targets(work: Callable[[Rows], Result], targets: np.ndarray, rows: Rows) -> Result:
-    return work(replace(rows, y=[rows.y[target] for target in targets]))
+class SomeTargets(_Changed):
+    def __init__(self, rows: RowSet, targets: np.ndarray) -> None:
+        super().__init__(rows, functools.partial(_with_targets, targets), (len(targets),))
+
+
+class MeasuredRows(_Changed):
+    """A NaN in the only target means that nothing was measured."""
+
+    def __init__(self, rows: RowSet) -> None:
+        super().__init__(rows, _without_nan, rows.target_shape)
+
+
+def _after(change: Callable[[Rows], Rows], work: Callable[[Rows], Result], rows: Rows) -> Result:
+    return work(change(rows))
+
+
+def _with_targets(targets: np.ndarray, rows: Rows) -> Rows:
+    return replace(rows, y=[rows.y[target] for target in targets])
+
+
+def _without_nan(rows: Rows) -> Rows:
+    is_missing = np.isnan(rows.y[0])
+    return replace(rows, weights=np.where(is_missing, 0, rows.all_weights)) if is_missing.any() else rows
 
 
 def _widest(a: tuple[np.ndarray, np.ndarray], b: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

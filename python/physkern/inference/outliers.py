@@ -54,6 +54,17 @@ def gross(rows: Rows) -> np.ndarray:
     return ((distances > constants.GROSS * spreads) & (spreads > 0)).any(axis=1)
 
 
+def local_excess(rows: Rows, squares: np.ndarray) -> np.ndarray | None:
+    """The factor by which the squared residuals around each row exceed the usual; None unless some clearly do."""
+    usual = _MAD**2 * np.median(squares)
+    if len(rows) <= 4 * _NEIGHBOURS or not usual > 0:
+        return None
+    points = _scaled(rows, rows)
+    ratios = squares[scipy.spatial.KDTree(points).query(points, _NEIGHBOURS)[1]].mean(axis=1) / usual
+    limit = scipy.special.chdtri(_NEIGHBOURS, constants.CHANCE**2 / len(rows)) / _NEIGHBOURS
+    return np.maximum(ratios / 2, 1) if ratios.max() > limit else None
+
+
 def range_gate(rows: Rows, heaviest: float) -> Gate:
     """Admits anything within a wide range about the bulk of these values."""
     low, centre, high = np.quantile(rows.values, [0.15, 0.5, 0.85], axis=0)
