@@ -27,6 +27,8 @@ def main(folder: Path) -> None:
         errors = model.predict(readings[["t", "x"]]) - temperature(readings)  # lazy
         print(f"error on {model.n_samples_seen_:,} rows: {(errors**2).mean().compute() ** 0.5:.4f} K")
 
+    pk.plot.field(model, label="temperature (K)").figure.savefig("parquet_folder.png", dpi=70)
+
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:

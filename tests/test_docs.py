@@ -1,11 +1,14 @@
 """The manual's code and the examples run, and the examples print what they claim."""
 
+import doctest
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import physkern as pk
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -40,6 +43,14 @@ def test_a_pages_code_runs(page, tmp_path):
         ("transport_in_a_current", [(0, 0.04), (0.1, 1)]),
         ("rates", [(-1.1, -0.94), (-0.85, -0.69)]),
         ("parquet_folder", [(0, 0.01)]),
+        ("long_record", [(0, 0.015)]),
+        ("wells", [(0, 75)]),
+        ("hidden_source", [(-1, 3)]),
+        ("layers", [(0, 0.7)]),
+        ("pressure", [(0, 0.015)]),
+        ("tomography", [(0, 0.12)]),
+        ("invasion_front", [(0, 0.03)]),
+        ("next_readings", [(25, 60), (0, 20)]),
     ],
 )
 def test_an_example(example, ranges, tmp_path):
@@ -48,4 +59,11 @@ def test_an_example(example, ranges, tmp_path):
     )
     for figure, (low, high) in zip(figures, ranges, strict=True):
         assert low < float(figure) < high
-    assert (tmp_path / f"{example}.png").exists() or example == "parquet_folder"
+    assert (tmp_path / f"{example}.png").exists()
+
+
+@pytest.mark.parametrize("name", [name for name in pk.__all__ if ">>>" in (getattr(pk, name).__doc__ or "")])
+def test_a_docstrings_example(name):
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    for test in doctest.DocTestFinder().find(getattr(pk, name), name, globs={"np": np, "pk": pk}):
+        assert not runner.run(test).failed

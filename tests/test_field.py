@@ -181,3 +181,64 @@ def test_saving_keeps_permissions_and_spares_a_pipe(tmp_path):
     with pytest.raises(ValueError, match="not a regular file"):
         field.save(tmp_path / "pipe")
     assert (tmp_path / "pipe").is_fifo()
+
+
+def test_format_3_still_opens():
+    windows, system = (
+        pk.Field.load(Path(__file__).parent / "data" / f"format_3_{name}.npz") for name in ("windows", "system")
+    )
+    np.testing.assert_allclose(
+        windows([[0.2], [0.505], [300.5], [150], [1e4]]),
+        [0.932146652, 2.449649878, -0.263868675, -1.099021593, -1.450793742],
+        atol=1e-8,
+    )
+    np.testing.assert_allclose(system([[0.5, 0]]), [[-0.347329649, -0.346150747]], atol=1e-8)
+    assert system.unknowns["rate"] == pytest.approx(np.pi, rel=0.02)
+    assert np.isnan(system.grid(3, 3)[0, 0]).all()
+
+
+@pytest.mark.parametrize("name", ["windows", "system"])
+def test_a_file_that_lacks_an_array_is_refused(name, tmp_path):
+    whole = Path(__file__).parent / "data" / f"format_3_{name}.npz"
+    arrays = dict(np.load(whole))
+    for missing in (
+        key for key in arrays if key.rpartition("/")[2] not in ("open", "domain", "system") and "taper_" not in key
+    ):
+        np.savez(tmp_path / "part.npz", **{key: array for key, array in arrays.items() if key != missing})
+        with pytest.raises(ValueError, match="damaged"):
+            pk.Field.load(tmp_path / "part.npz")
+
+
+def test_grids_leave_out_what_is_not_in_the_domain(tmp_path):
+    lake = pk.Product(pk.Box([0], [1]), pk.Polygon([(0, 0), (2, 0), (0, 2)]))
+    X = lake.scatter(200)
+    field = pk.PhysicsInformedRegressor(domain=lake).fit(X, X[:, 1]).field_
+    field.save(tmp_path / "lake.npz")
+    for each in (field, pk.Field.load(tmp_path / "lake.npz")):
+        assert np.isnan(each.to_xarray([0.5], [0.2, 1.8], [1.0]).values.ravel()).tolist() == [False, True]
+        assert np.isfinite(each.grid([0.5], [0.2, 1.8], [1.0], mask=False)).all()
+
+
+def test_the_check_shows_a_lost_cycle_and_a_drifting_sensor():
+    import matplotlib.pyplot as plt
+
+    X = np.stack(np.meshgrid(np.arange(0, 30, 0.05), [0.0, 1.0, 2.0]), -1).reshape(-1, 2)
+    y = np.random.default_rng(0).normal(0, 0.1, len(X))
+    model = pk.PhysicsInformedRegressor().fit(X, y)
+    figure = pk.plot.check(model, X, y + 0.05 * np.sin(2 * np.pi * X[:, 0]) + 0.01 * X[:, 0] * (X[:, 1] == 2))
+    amplitudes, chance = figure.axes[2].lines
+    periods, sizes = (np.ravel(each) for each in amplitudes.get_data())
+    assert periods[(periods < 5) & (sizes > chance.get_ydata()[0])] == pytest.approx(1, abs=0.04)
+    ends = [line.get_ydata()[-1] for line in figure.axes[3].lines[:3]]
+    assert ends == pytest.approx([0, 0, 0.29], abs=0.07)
+    assert figure.axes[3].get_legend().get_texts()[2].get_text() == "x1 = 2"
+    plt.close(figure)
+
+
+def test_a_summary_flags_a_fit_that_ignores_its_equation_and_keeps_names_as_text():
+    (dx, dy), X = pk.partials("<x>", "y"), np.random.default_rng(0).random((200, 2))
+    y = np.sin(4 * X[:, 0]) + np.random.default_rng(1).normal(0, 0.05, 200)
+    summary = pk.PhysicsInformedRegressor(dx - dy).fit(X, y).summary()
+    assert any("does not obey" in caution for caution in summary.cautions)
+    assert "&lt;x&gt;" in summary._repr_html_()
+    assert not pk.PhysicsInformedRegressor(dy).fit(X, y).summary().cautions

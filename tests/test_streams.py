@@ -86,3 +86,25 @@ def test_threads_may_feed_one_stream():
         list(pool.map(model.partial_fit, np.split(X, 40), np.split(y, 40)))
     assert model.n_samples_seen_ == 200_000
     np.testing.assert_allclose(model.predict(X[:99]), REFERENCE.regressor().fit(X, y).predict(X[:99]), atol=1e-8)
+
+
+def test_small_chunks_wait_and_a_bad_one_is_still_refused_at_once():
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.random((3000, 2)), rng.normal(size=3000), rng.integers(0, 3, 3000).astype(float)
+    settings = {
+        "domain": pk.Box([0, 0], [1, 1]),
+        "smoothness": 2,
+        "lambda_sobolev": 1e-4,
+        "length_scale": 1,
+        "modes": 6,
+    }
+    model, buffer = pk.PhysicsInformedRegressor(**settings), np.empty((100, 2))
+    for part in np.split(np.arange(3000), 30):
+        buffer[:] = X[part]  # the caller may reuse its array
+        model.partial_fit(buffer, y[part], weights[part])
+        for bad in ((buffer + 9, y[part]), (buffer, np.nan * y[part]), (buffer, y[part], -weights[part])):
+            with pytest.raises(ValueError, match="row"):
+                model.partial_fit(*bad)
+    assert model.n_samples_seen_ == np.count_nonzero(weights)
+    expected = pk.PhysicsInformedRegressor(**settings).fit(X, y, weights).predict(X[:50])
+    np.testing.assert_allclose(model.predict(X[:50]), expected, atol=1e-7)

@@ -1,4 +1,4 @@
-"""Physics-informed kernel regression: a field from noisy, scattered readings and a linear PDE that roughly holds."""
+"""Physics-informed kernel regression: fields from noisy, scattered readings and equations that roughly hold."""
 
 import importlib
 from types import ModuleType

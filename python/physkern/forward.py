@@ -43,13 +43,43 @@ def solve(
 ) -> Solution:
     """Solve `operator` f = `source` on the domain, subject to the conditions.
 
-    `operator` may be an expression, or a list of them for a system. Nonlinear ones take Newton steps from level fields,
-    and raise a `ConvergenceError` if those do not settle.
+    The basis grows, each axis as it needs, until `error_estimate` is below `tolerance`. Terms are balanced whatever
+    their units; a number given as a condition's `weight` multiplies its balanced weight.
 
-    The basis grows, each axis as it needs, until `error_estimate` is below `tolerance`. If it stalls, or would exceed
-    `max_functions`, the best solution so far comes with a `ResolutionWarning` that says what was reached. Conditions
-    that leave the solution undetermined raise a `ValueError`. Terms are balanced whatever their units; a number given
-    as a condition's `weight` multiplies its balanced weight.
+    Parameters
+    ----------
+    operator : Operator, Expression, or a list of them
+        Nonlinear ones take Newton steps from level fields.
+    domain : Domain
+        Where the equations hold.
+    conditions : list of Condition
+        Enough to fix the solution.
+    source : number, function of points, Expression, or None
+        The right-hand side of a single equation.
+    tolerance : float
+        Of the relative error.
+    modes : int, one per axis, or "auto"
+        The highest frequency on each axis.
+    max_functions : int
+        Of all fields together.
+
+    Raises
+    ------
+    ValueError
+        If the conditions leave the solution undetermined.
+    ConvergenceError
+        If Newton's method does not settle.
+
+    Warns
+    -----
+    ResolutionWarning
+        If it stalls or meets `max_functions`. The best solution so far is returned.
+
+    Examples
+    --------
+    >>> disk = pk.Ball([0, 0], 1)
+    >>> pk.solve(pk.laplacian(2), disk, [pk.Condition.dirichlet(disk, 0)], source=-4)([[0.6, 0]]).round(9)
+    array([0.64])
     """
     problem = _collocation(operator, as_domain(domain), source, conditions)
     tolerance, most = number(tolerance, "tolerance"), integer(max_functions, "max_functions")
@@ -71,7 +101,7 @@ def solve(
             f"up to {best.solution.basis.extent}, short of the tolerance of {tolerance:.0e}: {reason}",
             ResolutionWarning,
         )
-    return best.solution
+    return best.solution.on(domain)
 
 
 def _collocation(operator: Any, domain: Domain, source: Any, conditions: Any) -> Collocation:

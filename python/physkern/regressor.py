@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import threading
 from collections.abc import Callable, Sequence
@@ -65,6 +66,11 @@ def _on_checked_rows(
     return function(axes.checked(rows), operator)
 
 
+def _is_unchanged(before: Any, now: Any) -> bool:
+    """A list or an array may have been changed in place."""
+    return before is now and not isinstance(now, list | np.ndarray)
+
+
 def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given]
 
@@ -75,26 +81,28 @@ def _turn_of(model: Regressor) -> threading.Lock:
 
 
 class PhysicsInformedRegressor(Regressor):
-    """Reconstructs a field from noisy, scattered readings and a linear PDE, D f = g, that roughly holds.
+    """Reconstructs a field from noisy, scattered readings and equations that roughly hold.
 
-    The fit minimises
+    With nothing set but the equation, it chooses how smooth the field is, how far to trust the equation, and what the
+    noise is like. Numbers for the weights make it minimise the stated risk
 
-        Σ w (f(x) − y)² / Σ w  +  λ ‖f‖²  +  μ ∫_Ω (D f − g)²  +  Σ_c weight_c · mean (B_c f − v)²
+    ``Σ w (f(x) − y)² / Σ w  +  λ ‖f‖²  +  μ ∫_Ω (D f − g)²  +  Σ_c weight_c · mean (B_c f − v)²``
 
-    where ‖f‖² = Σ_{|α| ≤ s} ℓ^{2α} ∫ (∂^α f)². Integrals are in your own units. Whatever is left "auto" is chosen from
-    the data. If λ, s and ℓ all are, λ ‖f‖² gives way to a richer prior, with scales, slants and spectral lines of its
-    own. `settings_` holds constructor arguments that give the same field again.
+    where ‖f‖² is the Sobolev norm of order s and lengths ℓ, and integrals are in your own units.
 
     Parameters
     ----------
-    operator : Operator or None
-        D. None gives plain Sobolev smoothing.
+    operator : Operator, Expression, a list of them, or None
+        D; or expressions that should each be zero. None gives plain smoothing.
     domain : Domain or None
-        Ω, where the physics holds. None takes the bounding box of the rows of non-zero weight. Rows and predictions
-        may lie up to a quarter of its width outside it, so a forecast needs a domain that covers it.
-    source : number, function of points, or None
-        g.
-    conditions : Conditions
+        Ω, where the physics holds. None takes the bounding box of the rows of non-zero weight. With an equation, rows
+        and predictions may lie at most a quarter of its width outside it, so a forecast needs a domain that covers it.
+    source : number, function of points, Unknown, Expression, or None
+        g, for a single equation. It may hold a `point_source`.
+    conditions : list of Condition
+        Boundary and initial values.
+    observed : list of Expression, or None
+        What the columns of y measure, and what `predict` returns. A NaN in y then means "not measured".
     smoothness : int or "auto"
         s, which must exceed d/2 and be at least the order of every operator.
     lambda_sobolev, lambda_pde : float or "auto"
@@ -109,6 +117,7 @@ class PhysicsInformedRegressor(Regressor):
     fit_intercept : bool
         Whether a constant is exempt from ‖f‖².
     solver : "auto", "cholesky" or "cg"
+        "auto" takes the faster for the size.
     noise : "auto", "robust" or "white"
         "robust" sets outliers aside and allows for errors that rows share. "white" takes every row as an independent
         reading. "auto" is robust unless `lambda_sobolev` is given.
@@ -124,7 +133,17 @@ class PhysicsInformedRegressor(Regressor):
     MemoryError
         Before allocating, if the modes need more memory than the machine has.
     IllConditionedError, ConvergenceError
-        If given weights make the system too hard to solve in double precision.
+        If given weights make the system too hard to solve in double precision, or a nonlinear fit does not settle.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> t = rng.uniform(0, 5, 200)
+    >>> (dt,) = pk.partials("t")
+    >>> cooling = pk.PhysicsInformedRegressor(dt + pk.Unknown("rate", 0.01, 10))
+    >>> model = cooling.fit(t, 60 * np.exp(-0.7 * t) + rng.normal(0, 0.5, 200))
+    >>> round(model.unknowns_["rate"], 2)
+    0.7
     """
 
     _covariates: Covariates | None
@@ -172,8 +191,18 @@ class PhysicsInformedRegressor(Regressor):
     ) -> Self:
         """Fit to arrays, lists, tables or Dask collections; or with no y, to a list of `Readings` or a DataArray.
 
-        Weights are relative inverse variances. `sensors` has a label per row, and rows with one label may share an
-        offset and a drift. `covariates` are columns that add to the readings, each with a slope of its own.
+        Parameters
+        ----------
+        X : table
+            A row per reading, and a column per axis. A frame's columns are found by the operator's names.
+        y : vector or table
+            The readings, with a column per target or observed quantity.
+        sample_weight : vector or None
+            Inverse variances, up to a common factor.
+        sensors : vector or None
+            A label per row. Rows with one label may share an offset and a drift.
+        covariates : table or None
+            Columns that add to the readings, each with a slope of its own.
         """
         if y is None and hasattr(X, "coords"):
             X, y = from_grid(X, self._names())
@@ -197,6 +226,7 @@ class PhysicsInformedRegressor(Regressor):
         self, fit: Fit | CoupledFit, names: tuple[str, ...] | None, dimension: int, covariates: Covariates | None = None
     ) -> None:
         self._fit = fit
+        self._asked_with: list[Any] = []  # the arguments at the last chunk of a stream
         self._covariates = covariates
         self._remember_columns(names, dimension)
 
@@ -258,12 +288,24 @@ class PhysicsInformedRegressor(Regressor):
                 if isinstance(self._fit, CoupledFit):
                     self._fit = self._fit.extended(self._fit.request.problem.axes.checked(rows.gather()))
                 else:
-                    self._fit = self._fit.extended(self._request(rows, columns, self._fit.request.problem), rows)
+                    self._fit = self._fit.extended(self._next_request(rows, columns), rows)
+                self._asked_with = self._arguments()
             elif self._linear(()) is None:
                 self._keep(self._coupled(rows, columns), columns, rows.dimension)
             else:
                 self._keep(Fit.begun(self._request(rows, columns, None), rows), columns, rows.dimension)
         return self
+
+    def _arguments(self) -> list[Any]:
+        return [value for name, value in vars(self).items() if not name.startswith("_") and not name.endswith("_")]
+
+    def _next_request(self, rows: RowSet, columns: tuple[str, ...] | None) -> Request:
+        """The last one, if it is sure to be the same. Making one costs more than reading a small chunk."""
+        last, now = self._fit.request, self._arguments()
+        is_same = all(itertools.starmap(_is_unchanged, itertools.zip_longest(self._asked_with, now)))
+        if is_same and (rows.target_shape, rows.kinds) == (last.target_shape, last.problem.axes.kinds):
+            return last
+        return self._request(rows, columns, last.problem)
 
     def _stated(self) -> list[Any]:
         return [*_listed(self.operator), *_listed(self.observed), self.domain]
@@ -329,9 +371,18 @@ class PhysicsInformedRegressor(Regressor):
     ) -> Any:
         """The field at the rows of X; or an operator applied to it, or an expression. Dask input gives lazy output.
 
-        With `return_std`, also its posterior standard deviation, which leaves out the noise of a new reading. With
-        `return_cov`, its covariance between the rows in place of that. The effect of covariates is left out unless
-        they are given.
+        Parameters
+        ----------
+        X : table
+            A row per point.
+        return_std : bool
+            Whether to return the standard deviation too. It leaves out the noise of a new reading.
+        operator : Operator, Expression, or None
+            What to evaluate in the field's place. A system also takes a list.
+        return_cov : bool
+            Whether to return the covariance between the rows, in the place of the standard deviation.
+        covariates : table or None
+            Their effect is left out unless they are given.
         """
         if return_std and return_cov:
             raise ValueError("ask for return_std or for return_cov, and not for both")
@@ -381,17 +432,19 @@ class PhysicsInformedRegressor(Regressor):
 
     def sample_fields(self, count: int, random_state: Any = None) -> Field:
         """Draws from the posterior, as one `Field` whose values have a column per draw."""
-        return self._posterior.draw(integer(count, "count"), generator(random_state))
+        return self._posterior.draw(integer(count, "count"), generator(random_state)).on(self.domain_)
 
     def summary(self) -> Summary:
         """The chosen prior, the noise, the effective dimension, the PDE's residual and how much it helped."""
-        if isinstance(answer := self._answer, CoupledAnswer):
-            return answer.summary(self.n_samples_seen_, np.ravel(self.noise_std_))
-        errors = self.effects_std_
+        answer, noise, errors = self._answer, np.ravel(self.noise_std_), self.effects_std_
         effects = {
             f"effect of {name}": f"{numbers(slope)} ± {numbers(errors[name])}" for name, slope in self.effects_.items()
         }
-        return summarise(self._answer, self.n_samples_seen_, np.ravel(self.noise_std_), effects)
+        if isinstance(answer, CoupledAnswer):
+            summary = answer.summary(self.n_samples_seen_, noise)
+        else:
+            summary = summarise(answer, self.n_samples_seen_, noise, effects)
+        return summary.with_cautions(answer.warnings.values())
 
     @property
     def _answer(self) -> Answer:
@@ -404,7 +457,7 @@ class PhysicsInformedRegressor(Regressor):
 
     @property
     def field_(self) -> Field:
-        return self._posterior.field
+        return self._posterior.field.on(self.domain_)
 
     @property
     def noise_std_(self) -> Any:

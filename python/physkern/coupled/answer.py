@@ -121,7 +121,7 @@ class CoupledAnswer(Answer):
         for relation in system.equations:
             points, expression = probes(system, relation), relation.expression
             terms = expression.formula.as_ordered_terms()
-            parts = [state.residuals(relation._replace(expression=expression.like(term)), points) for term in terms]
+            parts = [state.residuals(Relation(relation.name, expression.like(term)), points) for term in terms]
             residual = math.sqrt(np.mean(np.sum(parts, axis=0) ** 2))
             sizes.append((residual, residual / (math.sqrt(np.mean(np.square(parts), axis=1).sum()) or 1)))
             lines[relation.name] = f"{expression} = 0"

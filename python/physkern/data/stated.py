@@ -120,7 +120,7 @@ class StatedReadings:
             operator = axes.operator(readings.operator, self.dimension, "the operator of Readings")
             instrument = in_field_units(replace(instrument, rows=rows, operator=operator).take(kept), domain)
             if readings.sensors is not None:
-                labels, sensors = _sensors(readings.sensors, count, kept)
+                labels, sensors = numbered_labels(readings.sensors, count, kept)
                 instrument = instrument.sorted_by_sensor(sensors, labels)
             elif shares_errors and instrument.is_at_points:
                 instrument = instrument.sorted_by_sensor()
@@ -161,7 +161,7 @@ def in_field_units(instrument: Instrument, domain: Domain) -> Instrument:
     return replace(instrument, rows=replace(rows, y=list(rows.values.T / gain), weights=weights), gain=gain)
 
 
-def _sensors(given: Any, count: int, kept: np.ndarray) -> tuple[list[object], np.ndarray]:
+def numbered_labels(given: Any, count: int, kept: np.ndarray) -> tuple[list[object], np.ndarray]:
     """The distinct labels of the rows that are kept, and each row's number among them."""
     labels = np.asarray(given.compute() if is_dask(given) else given, dtype=object)
     if labels.shape != (count,):

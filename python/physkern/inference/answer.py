@@ -72,9 +72,13 @@ class Answer(ABC):
         count, first = len(self.outliers), ", ".join(map(str, self.outliers[:5]))
         return {"outliers": f"{count:,} set aside: rows {first}{', …' * (count > 5)}"} if count else {}
 
-    def warned(self) -> Self:
+    @property
+    def warnings(self) -> dict[type[Warning], str]:
         """One complaint of each kind is enough."""
-        for category, message in {category: message for message, category in reversed(self.complaints)}.items():
+        return {category: message for message, category in reversed(self.complaints)}
+
+    def warned(self) -> Self:
+        for category, message in self.warnings.items():
             warn(message, category)
         return self
 

@@ -27,7 +27,11 @@ from physkern.model.operators import IDENTITY
 from physkern.spaces.basis import Basis, ball_of_size
 from physkern.spaces.torus import Torus
 from physkern.support.cache import cached_property
+from physkern.support.native import core
 from physkern.support.rows import Rows
+
+_PLAIN_SIZE = 1e50  # within which values and weights neither overflow nor underflow
+_MOST_CHUNKS = 1000  # that wait
 
 
 @dataclass
@@ -41,6 +45,7 @@ class Fit:
     suspects: Rows | None = None  # that a stream has held back from its sums
     is_open: bool = True  # to more rows
     chunks: tuple[Rows, ...] = ()  # of a stream whose detail no sums could hold
+    waiting: tuple[Rows, ...] = ()  # small chunks, which join the sums together
 
     @classmethod
     def of(cls, request: Request, rows: RowSet) -> Fit:
@@ -81,12 +86,29 @@ class Fit:
 
     def extended(self, request: Request, rows: RowSet) -> Fit:
         """Settings may change along a stream, as far as the sums so far can serve them."""
-        self._check_change(request)
+        if request is not self.request or not self.is_open:
+            self._check_change(request)
         if self.sample is not None:
             return self._with(request, rows, rows.sample(Torus.around(request.problem.domain)))
         assert self.sums is not None
-        sums = self.sums + rows.sums(self.sums.basis, min(self.sums.tolerance or 1, request.tolerance))
+        # A pass has a cost that grows with the basis, however few its rows.
+        batch = min(constants.ROWS_PER_SUM * self.sums.basis.product_box, constants.MOST_WAITING_ROWS)
+        is_small = isinstance(rows, LocalRows) and 2 * len(rows.gather()) < batch and request is self.request
+        if is_small and (chunk := _checked_copy(rows.gather(), self.sums.basis.torus)) is not None:
+            fit = Fit(request, self.row_count + len(chunk), None, self.sums, waiting=(*self.waiting, chunk))
+            return fit if fit.row_count - self.sums.count < batch and len(fit.waiting) < _MOST_CHUNKS else fit._summed()
+        sums = self._summed()._plus(request, rows)
         return Fit(request, sums.count, None, sums)
+
+    def _plus(self, request: Request, rows: RowSet) -> Sums:
+        assert self.sums is not None
+        return self.sums + rows.sums(self.sums.basis, min(self.sums.tolerance or 1, request.tolerance))
+
+    def _summed(self) -> Fit:
+        """With no chunk waiting."""
+        if not self.waiting:
+            return self
+        return Fit(self.request, self.row_count, None, self._plus(self.request, LocalRows(Rows.joined(self.waiting))))
 
     def _with(self, request: Request, rows: RowSet, own: Sample) -> Fit:
         """`own` is the sample of the new rows."""
@@ -148,7 +170,7 @@ class Fit:
     @property
     def used_weight(self) -> float:
         """The share of the stated weights that is left once the heaviest are cut down."""
-        if self.sums is not None:
+        if self.sums is not None and self.sample is not None:
             return self.sums.weight / (self.sums.weight + self.sums.unused_weight)
         if self.sample is None:
             return 1.0
@@ -160,6 +182,8 @@ class Fit:
         """Found when it is first asked for."""
         if not self.row_count:
             raise ValueError("sample_weight is zero for every row")
+        if self.waiting:
+            return self._summed().answer
         request, sample, heaviest = self.request, self.sample, _heaviest(self.request, self.sample)
         if self.sums is None:
             assert sample is not None
@@ -192,6 +216,19 @@ class Fit:
         answer.outliers = outliers
         check_stream(others, gate, self.row_count)
         return answer
+
+
+def _checked_copy(rows: Rows, torus: Torus) -> Rows | None:
+    """None if a pass might refuse them, or warn of them. It then does so itself."""
+    rows = rows.counted().copied()
+    if not len(rows):
+        return None
+    lower, upper = core.bounds([*rows.x, *rows.y, *([] if rows.weights is None else [rows.weights])], None)
+    axes, targets = len(rows.x), len(rows.y)
+    is_inside = (lower[:axes] >= torus.lower).all() and (upper[:axes] <= torus.upper).all()
+    sizes = np.maximum(-lower, upper)[axes:]
+    is_plain = ((sizes < _PLAIN_SIZE) & (sizes > 1 / _PLAIN_SIZE)).all() and (lower[axes + targets :] > 0).all()
+    return rows if is_inside and is_plain else None
 
 
 def _copied(rows: Rows, request: Request) -> Rows:

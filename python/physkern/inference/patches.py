@@ -12,6 +12,7 @@ from physkern.inference import constants
 from physkern.inference.evidence import Point
 from physkern.inference.exact import ExactPoint
 from physkern.inference.hypothesis import Hypothesis, Patch
+from physkern.inference.noise import Whitener
 from physkern.inference.spectra import Matern
 from physkern.model.operators import IDENTITY
 from physkern.results.field import Field
@@ -72,13 +73,17 @@ def _scored(point: ExactPoint, centre: np.ndarray, radius: float) -> Patched:
     patch = Patch((spectrum,), np.ones(dimension), frequencies, centre, radius)
 
     instrument, block = model.task.source.instruments[0], patch.block(model.basis.torus)
-    inside = block.taper.support(instrument.rows)
     variances = np.tile(np.exp(spectrum.log_density(patch.turns, values)) * (1 + frequencies.any(axis=1)), 2)
-    roots = np.sqrt(point.readings[0][1] * instrument.relative_weights[inside])[:, None]
-    new = roots * block.features(instrument.rows.take(inside), anywhere=True) * np.sqrt(variances / model.count)
-    old = model.raw_design(instrument.take(inside), point.values)
-    residuals = roots * (old.values - product(old.features, point.theta))
-    overlaps = product((roots * old.features).T, new)
+    errors = [error for error in hypothesis.errors if error.instrument == 0]
+    # Only errors that rows share carry a patch beyond its own rows.
+    inside = np.arange(len(instrument)) if errors else block.taper.support(instrument.rows)
+    own = instrument.take(inside)
+    whitener = Whitener(own, errors, point.values)
+    root = math.sqrt(point.readings[0][1] * instrument.relative_weights[inside].mean())
+    new = root * whitener(block.features(own.rows, anywhere=True) * np.sqrt(variances / model.count))
+    old = model.raw_design(own, point.values)
+    residuals = root * whitener(old.values - product(old.features, point.theta))
+    overlaps = root * product(whitener(old.features).T, new)
     # What the rows can still tell of the new functions, once the old ones have adapted.
     information, directions = np.linalg.eigh(product(new.T, new) - product(overlaps.T, point.solver.solve(overlaps)))
     powers = ((directions.T @ (new.T @ residuals)) ** 2 * (model.count / point.noise)).sum(axis=1)

@@ -65,12 +65,18 @@ def _prior_lines(problem: Problem, hypothesis: Hypothesis) -> dict[str, str]:
     values, width = hypothesis.values, problem.domain.width / _units(problem)
     scales = [component for component in hypothesis.components if isinstance(component, Matern)]
     peaks = [component for component in hypothesis.components if isinstance(component, Line)]
+    names = problem.names or [f"axis {axis}" for axis in range(len(width))]
     lines = {}
     for number, scale in enumerate(scales, start=1):
         lengths = width * np.exp([values[name] for name in scale.lengths])
-        lines[f"scale {number}"] = f"lengths {numbers(lengths)}; smoothness {math.exp(values[scale.order]):.2g}"
+        spans = ", ".join(f"{length:.3g} along {name}" for length, name in zip(lengths, names, strict=True))
+        lines[f"scale {number}"] = f"varies over {spans}; smoothness {math.exp(values[scale.order]):.2g}"
     for number, peak in enumerate(peaks, start=1):
-        lines[f"line {number}"] = f"{numbers([values[name] for name in peak.frequencies] / width)} cycles per unit"
+        turns = np.abs([values[name] for name in peak.frequencies])
+        periods = (
+            f"{span / own:.2g} along {name}" for span, own, name in zip(width, turns, names, strict=True) if own > 1
+        )
+        lines[f"cycle {number}"] = "period about " + (", ".join(periods) or "longer than the domain")
     for error in hypothesis.errors:
         lines[f"sensors' {error.kind}" + f" in Readings {error.instrument}" * (error.instrument > 0)] = (
             f"{math.exp(values[error.size] / 2):.2g} times the noise"
@@ -79,7 +85,5 @@ def _prior_lines(problem: Problem, hypothesis: Hypothesis) -> dict[str, str]:
         centre = (problem.domain.lower + patch.centre * problem.domain.width) / _units(problem)
         lines[f"local detail {number}"] = f"within {numbers(patch.radius * width)} of {numbers(centre)}"
     if axes := sorted({face.axis for face in hypothesis.faces}):
-        lines["exact solutions"] = "across " + ", ".join(
-            problem.names[axis] if problem.names else f"axis {axis}" for axis in axes
-        )
+        lines["exact solutions"] = "across " + ", ".join(names[axis] for axis in axes)
     return lines

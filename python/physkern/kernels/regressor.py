@@ -73,7 +73,8 @@ class KernelRegressor(Regressor):
 
     Attributes
     ----------
-    landmarks_, dual_coef_ : the fit is K(·, landmarks_) @ dual_coef_. For "cholesky", the landmarks are all rows.
+    landmarks_, dual_coef_ : arrays
+        The fit is `K(·, landmarks_) @ dual_coef_`. For "cholesky", the landmarks are all rows.
     solver_, n_components_ : as resolved.
     effective_dimension_ : the trace of the fit's hat matrix, computed when asked for.
     """

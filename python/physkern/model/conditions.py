@@ -25,9 +25,21 @@ _Where = Callable[[np.ndarray], Any] | None
 class Condition:
     """The belief that `operator` applied to the field takes `values` at `points`.
 
-    It adds weight · mean (B f(z) − v)² to the risk. `values` is a number, an array with a row per point, or a
-    function of points, and may hold `Unknown`s. `operator` may be an expression; without one, the condition is on the
-    field itself.
+    Parameters
+    ----------
+    points : table
+        A row per point. A fit refuses points far outside its domain.
+    values : number, vector, function of points, Unknown, or Expression
+        What the operator gives there.
+    operator : Operator, Expression, or None
+        None is the field itself.
+    weight : float or "auto"
+        That of the mean squared misfit in the risk. "auto" lets the rows turn a wrong condition down.
+
+    Examples
+    --------
+    >>> insulated = pk.Condition([0.0], 0.0, pk.partials("x")[0])
+    >>> cold_edge = pk.Condition.dirichlet(pk.Ball([0, 0], 1), 273.15)
     """
 
     def __init__(self, points: Any, values: Any, operator: Any = None, weight: float | str = "auto") -> None:

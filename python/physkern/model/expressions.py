@@ -52,7 +52,7 @@ class Slope(NamedTuple):
 
 
 class Expression:
-    """A formula in `fields`, their derivatives, `Unknown`s and `coefficient`s.
+    """A formula in `fields`, their derivatives, unknowns and coefficients.
 
     Build one with `+ - * / **`, NumPy's `exp`, `log`, `sin` and the like, and by calling an operator on it.
     """
@@ -470,11 +470,18 @@ def linear_form(value: Any, label: str = "operator") -> Operator | None:
 
 
 def fields(*names: str, axes: Sequence[int | str] | None = None) -> tuple[Expression, ...]:
-    """Fields to be found, from which to write equations. With `axes`, they depend on those alone.
+    """Fields to be found, from which to write equations.
+
+    Parameters
+    ----------
+    *names : str
+        One for each field. They must differ.
+    axes : list of names or positions, or None
+        The axes on which they depend, if not all.
 
     Examples
     --------
-    >>> (dt, dx), (u,) = partials("t", "x"), fields("u")
+    >>> (dt, dx), (u,) = pk.partials("t", "x"), pk.fields("u")
     >>> dt(u) + u * dx(u) - 0.1 * dx(dx(u))
     u*u_x + u_t - 0.1*u_xx
     """
@@ -489,11 +496,17 @@ def fields(*names: str, axes: Sequence[int | str] | None = None) -> tuple[Expres
 def point_source(*place: Any, **named: Any) -> Expression:
     """A unit source at a point, for `source=` or an expression. Multiply it by its rate.
 
-    Give a coordinate for each axis; or some by name, and it extends along the others. Each may be an `Unknown`.
+    Parameters
+    ----------
+    *place : number or Unknown
+        A coordinate for each axis. A fit refuses a place outside its domain.
+    **named : number or Unknown
+        Or coordinates by the axes' names. The source then extends along any other axis.
 
     Examples
     --------
-    >>> well = Unknown("rate", 0, 5000) * point_source(x=120, y=Unknown("north", 0, 500))
+    >>> pk.Unknown("rate", 0, 5000) * pk.point_source(x=120, y=pk.Unknown("north", 0, 500))
+    rate*δ(120, north)
     """
     if bool(place) == bool(named):
         raise ValueError("point_source takes its coordinates either all by position or all by name")

@@ -270,7 +270,21 @@ class Operator:
 
 
 class Unknown(Operator):
-    """A number in an operator, to be estimated from the data within [low, high], into `unknowns_[name]`."""
+    """A number to be estimated from the data. It may stand in an equation, a source or a condition.
+
+    Parameters
+    ----------
+    name : str
+        Its key in `unknowns_` and `unknowns_std_`.
+    low, high : float
+        Its range, which may span many decades if it is positive. An estimate at an end raises a `RangeWarning`.
+
+    Examples
+    --------
+    >>> dt, dx = pk.partials("t", "x")
+    >>> dt - pk.Unknown("diffusivity", 1e-7, 1e-3) * dx**2
+    dt - diffusivity*dx**2
+    """
 
     def __init__(self, name: str, low: float, high: float) -> None:
         if not isinstance(name, str) or not name:
@@ -315,7 +329,19 @@ def check_same_order(given: tuple[str, ...] | None, axes: tuple[str, ...] | None
 
 
 def partials(*axes: int | str) -> tuple[Operator, ...]:
-    """The first derivative along each axis: `partials(2)`, or with names, `partials("t", "x")`."""
+    """The first derivative along each axis.
+
+    Parameters
+    ----------
+    *axes : int or str
+        The count of axes, or a distinct name for each. Names find the columns of a frame.
+
+    Examples
+    --------
+    >>> dt, dx = pk.partials("t", "x")
+    >>> dt**2 - 9 * dx**2
+    dt**2 - 9*dx**2
+    """
     names = tuple(axis for axis in axes if isinstance(axis, str))
     if not axes or (len(axes) > 1 and len(set(names)) < len(axes)):
         raise ValueError(f"partials takes a dimension, or a distinct name for each axis, got {axes!r}")
@@ -325,15 +351,33 @@ def partials(*axes: int | str) -> tuple[Operator, ...]:
 
 
 def laplacian(*axes: int | str) -> Operator:
-    """The sum of the second derivatives along all axes, which are given as for `partials`."""
+    """The sum of the second derivatives along all axes, which are given as for `partials`.
+
+    Examples
+    --------
+    >>> pk.laplacian("x", "y")
+    dx**2 + dy**2
+    """
     first, *rest = (partial * partial for partial in partials(*axes))
     return sum(rest, first)
 
 
 def coefficient(function: Callable[[np.ndarray], Any]) -> Operator:
-    """Multiplication by `function(points)`, which takes an (n, d) array and returns n values.
+    """Multiplication by a function of the place.
 
-    `coefficient(u) * dx` is u ∂x. SciPy's interpolators serve as they are.
+    ``coefficient(k) * dx`` is k ∂x, and ``dx * coefficient(k) * dx`` is ∂x(k ∂x), in which k may jump.
+
+    Parameters
+    ----------
+    function : callable
+        It takes an (n, d) array and returns n finite values. SciPy's interpolators serve as they are.
+
+    Examples
+    --------
+    >>> def current(points):
+    ...     return 1 - points[:, 1] ** 2
+    >>> pk.coefficient(current) * pk.partials("x", "y")[0]
+    coefficient(current)*dx
     """
     if not callable(function):
         raise ValueError(f"coefficient takes a function of points, got {function!r}; multiply by a number directly")

@@ -14,7 +14,8 @@ class Readings:
 
     Parameters
     ----------
-    X, y : as for `fit`.
+    X, y : tables
+        As for `fit`.
     operator : Operator or None
         What the instrument measures. None is the field itself.
     std : number, one per row, or None
@@ -26,9 +27,11 @@ class Readings:
 
     Examples
     --------
-    >>> dials = Readings(places, deflections, std=1e-4)
-    >>> gauges = Readings(other_places, curvatures, operator=laplacian(1))
-    >>> PhysicsInformedRegressor().fit([dials, gauges])
+    >>> x = np.linspace(0, 2, 9)
+    >>> dials = pk.Readings([0.0, 2.0], [0.0, 0.0], std=1e-4)
+    >>> gauges = pk.Readings(x, np.full(9, -2.0), operator=pk.laplacian(1), std=0.01)
+    >>> pk.PhysicsInformedRegressor().fit([dials, gauges]).predict([1.0]).round(2)
+    array([1.])
     """
 
     def __init__(

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from physkern.model.atoms import Jet, Variable
 from physkern.model.axes import Axes
+from physkern.model.domains import Box, Domain
 from physkern.model.expressions import Expression, as_expression, linear_form, on_the_only_field
 from physkern.model.operators import Function, Monomial, Operator, Piece, multipliers
 from physkern.results import storage
@@ -45,6 +47,7 @@ class Field:
         self.basis = self.space.basis
         self.axes = axes or Axes()
         self.names = self.axes.names
+        self.domain: Domain | None = None  # if it is known, and is not the whole bounding box
         self.unknowns: Mapping[str, float] = {}  # that an expression may use
         self.coefficients = np.asarray(coefficients, dtype=float).view()
         self.coefficients.flags.writeable = False
@@ -77,9 +80,24 @@ class Field:
         """The field at any points. Outside the domain it is an extension, and no prediction."""
         return self.at(self.axes.points(X, self.dimension), self.check_axes(X, operator), anywhere=True)
 
-    def grid(self, *axes: Any, operator: Any = None) -> np.ndarray:
-        """The values on a grid, given the coordinates along each axis, or how many to spread over the bounding box."""
-        return self._on_grid(self._coordinates(axes), self.check_axes(None, operator))
+    def on(self, domain: Domain) -> Self:
+        """The same field, whose grids leave out what is not in a domain."""
+        field = copy.copy(self)
+        field.domain = None if isinstance(domain, Box) else domain
+        return field
+
+    def grid(self, *axes: Any, operator: Any = None, mask: bool = True) -> np.ndarray:
+        """The values on a grid, given the coordinates along each axis, or how many to spread over the bounding box.
+
+        Points outside a shaped domain get NaN, unless `mask` is False.
+        """
+        return self._masked_grid(self._coordinates(axes), operator, mask)
+
+    def _masked_grid(self, coordinates: list[np.ndarray], operator: Any, mask: bool) -> np.ndarray:
+        values = self._on_grid(coordinates, self.check_axes(None, operator))
+        if mask and self.domain is not None:
+            values[~self.domain.contains(_mesh(coordinates)).reshape(values.shape[: self.dimension])] = np.nan
+        return values
 
     def _on_grid(self, coordinates: list[np.ndarray], applied: Applied) -> np.ndarray:
         shape = (*map(len, coordinates), *self.shape_of(applied))
@@ -98,12 +116,12 @@ class Field:
             values += block.values(_mesh(coordinates), pieces, own[part], True, _TOLERANCE).reshape(shape)
         return values
 
-    def to_xarray(self, *axes: Any, operator: Any = None) -> xarray.DataArray:
+    def to_xarray(self, *axes: Any, operator: Any = None, mask: bool = True) -> xarray.DataArray:
         """`grid` as a labelled array, with the names of the operator's axes or of the data's columns."""
         import xarray
 
         names, coordinates = self.names or [f"x{axis}" for axis in range(self.dimension)], self._coordinates(axes)
-        values = self._on_grid(coordinates, self.check_axes(None, operator))
+        values = self._masked_grid(coordinates, operator, mask)
         extra = [f"function{i or ''}" for i in range(values.ndim - self.dimension)]
         labels = map(as_times, coordinates, self.axes.kinds or [""] * self.dimension)
         return xarray.DataArray(values, dict(zip(names, labels, strict=True)), [*names, *extra])
@@ -132,17 +150,17 @@ class Field:
 
     def _contents(self) -> storage.Contents:
         facts = {name: getattr(self, name) for name in storage.FACTS if hasattr(self, name)}
-        return storage.Contents(self.space, self.coefficients, self.axes, facts)
+        return storage.Contents(self.space, self.coefficients, self.axes, facts, self.domain)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> Field:
         """Read what `save` wrote. Nothing in the file is executed."""
-        space, coefficients, axes, facts, system = storage.read(path)
+        space, coefficients, axes, facts, domain, system = storage.read(path)
         if system is None:
             field = (Solution if facts else Field)(space, coefficients, axes)
         else:
             field = (CoupledSolution if facts else CoupledField)(space, coefficients, axes, *system)
-        field.__dict__.update(facts)
+        field.__dict__.update(facts, domain=domain)
         return field
 
     def check_axes(self, X: Any, operator: Any) -> Applied:

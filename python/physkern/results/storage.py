@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import json
 import os
 import secrets
 import stat
@@ -15,7 +16,8 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from physkern.model.axes import Axes
-from physkern.results import formulas
+from physkern.model.domains import Domain
+from physkern.results import formulas, shapes
 from physkern.spaces.basis import Basis
 from physkern.spaces.block import Block
 from physkern.spaces.faces import DampedWaves
@@ -34,6 +36,7 @@ class Contents(NamedTuple):
     coefficients: np.ndarray
     axes: Axes
     facts: dict[str, float]
+    domain: Domain | None = None
     system: formulas.System | None = None
 
 
@@ -44,6 +47,8 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
     arrays |= {"kinds": np.array(contents.axes.kinds, dtype=str), "time_unit": contents.axes.time_unit or np.nan}
     if contents.system is not None:
         arrays["system"] = formulas.to_text(contents.system)
+    if tree := shapes.to_tree(contents.domain):
+        arrays["domain"] = json.dumps(tree)
     with _replacing(target) as file:
         np.savez(file, **arrays)
 
@@ -170,7 +175,8 @@ def _checked(arrays: dict[str, np.ndarray]) -> Contents:
     system = formulas.from_text(str(arrays["system"]), space.torus.dimension) if "system" in arrays else None
     if system is not None and coefficients.shape[1:][-1:] != (len(system[0]),):
         raise ValueError("its coefficients do not match its fields")
-    return Contents(space, coefficients, axes, facts, system)
+    domain = shapes.from_tree(json.loads(str(arrays["domain"]))) if "domain" in arrays else None
+    return Contents(space, coefficients, axes, facts, domain, system)
 
 
 def _basis(arrays: dict[str, np.ndarray], suffix: str) -> Basis:

@@ -12,9 +12,19 @@ from physkern.support.times import check_kinds
 
 
 class Box(Domain):
-    """The points with lower ≤ x ≤ upper. `periodic` is True for each axis whose two ends are one place.
+    """The points with lower ≤ x ≤ upper.
 
-    A corner may have a date or a duration on an axis of times.
+    Parameters
+    ----------
+    lower, upper : vectors
+        The corners, with lower < upper on every axis. An axis of times takes dates or durations.
+    periodic : bool, one per axis, or None
+        True where the two ends are one place.
+
+    Examples
+    --------
+    >>> pk.Box([0, 0], [600, 0.5]).volume
+    300.0
     """
 
     def __init__(self, lower: Any, upper: Any, periodic: Any = None) -> None:
