@@ -55,8 +55,12 @@ def transforms() -> None:
 def few_rows() -> None:
     for d, modes in ((2, 12), (2, 60), (3, 10)):
         X, y = problems.readings(10_000, d)
+
+        def repeated(call: Call) -> Call:
+            return lambda: [call() for _ in range(200)]
+
         ours = partial(problems.regressor(d, modes).partial_fit, X, y)
-        race(f"partial_fit of 1e4 rows, {d}D, {modes} modes", ours, peers.ducc_spread(X, y, modes))
+        race(f"200 chunks of 1e4 rows, {d}D, {modes} modes", repeated(ours), repeated(peers.ducc_spread(X, y, modes)))
 
 
 def error_bars() -> None:

@@ -39,7 +39,7 @@ def test_right_physics_helps_and_wrong_physics_does_no_harm():
     helped, idle = right.summary(), wrong.summary()
     assert helped.physics_gain > 10 > 3 > idle.physics_gain > -3
     assert helped.relative_residual < 0.02 < 0.5 < idle.relative_residual
-    assert "it helped" in str(helped) and "physics" not in str(plain.summary())
+    assert "the equation helped" in str(helped) and "physics" not in str(plain.summary())
     assert right.noise_std_ == pytest.approx(0.1, rel=0.06)
 
 

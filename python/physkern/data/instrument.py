@@ -61,8 +61,9 @@ class Instrument:
 
     @property
     def variance(self) -> np.ndarray:
-        """Of each target."""
-        return self.rows.values.var(axis=0)
+        """Of each target; about zero, if no constant in the field could explain their mean."""
+        values = self.rows.values
+        return np.mean(values**2, axis=0) if self.operator.annihilates_constants else values.var(axis=0)
 
     def take(self, at: np.ndarray) -> Instrument:
         return replace(

@@ -201,7 +201,7 @@ class Fit:
         if not request.is_robust:
             return answer
         field = answer.posterior.field
-        limit = threshold(len(suspects), self.row_count) * np.sqrt(
+        limit = threshold(len(suspects), self.row_count * request.targets) * np.sqrt(
             answer.posterior.noise_variance * sums.weight / sums.count
         )
         gate = Gate(

@@ -89,7 +89,7 @@ class Verdict(NamedTuple):
     def after(self, point: Point, index: int, instrument: Instrument, leniency: float) -> Verdict:
         """The next verdict, from a fit that was made without the rows that this one sets aside."""
         judged, count = _judge(point, index, instrument, self.aside), len(instrument)
-        limit = leniency * threshold(int(self.aside.sum()), count)
+        limit = leniency * threshold(int(self.aside.sum()), count * len(point.noise))
         is_far = abs(judged.scores) > limit
         doubts = 1 + (constants.FIELD_TAILS - 1) * judged.of_field
         is_real = self.cleared.copy()

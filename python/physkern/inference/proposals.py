@@ -101,7 +101,7 @@ def _beyond(point: Point, known: np.ndarray) -> Iterator[Survey]:
         data = model.sums.form(model.sums.basis)
         theta = np.zeros_like(data.rhs)
         theta[basis.positions_in(data.basis)] = point.theta
-        yield _survey(point, known, data.basis, data.rhs - multiplier(data, theta.shape[1])(theta), model.count)
+        yield _survey(point, known, data.basis, _mixed(data.rhs - multiplier(data, theta.shape[1])(theta), point), model.count)
     if (rows := source.sample) is None or len(rows) < 2:
         return
     fitted = point.field.at(source.instruments[0].rows if source.instruments else rows, IDENTITY, anywhere=True)
@@ -110,7 +110,7 @@ def _beyond(point: Point, known: np.ndarray) -> Iterator[Survey]:
         errors = [error for error in point.hypothesis.errors if error.instrument == 0]
         residuals = Whitener(source.instruments[0], errors, point.values)(residuals)
         residuals *= np.sqrt(point.readings[0][1] / source.instruments[0].relative_weights)[:, None]
-    rows = replace(rows, y=list(residuals.T))
+    rows = replace(rows, y=list(_mixed(residuals, point).T))
     # Scattered rows can show a line that turns several times between them, and crowded ones finer detail still.
     count = len(rows) * max(1.0, crowding(point) / torus.stretch.prod())
     longest = min(
@@ -125,13 +125,21 @@ def _beyond(point: Point, known: np.ndarray) -> Iterator[Survey]:
         yield _survey(point, known, box, box.to_real(box.scale[:, None] * sums), len(rows))
 
 
+def _mixed(residuals: np.ndarray, point: Point) -> np.ndarray:
+    """In units of the noise. Many targets give way to a few random sums of them, which have the same mean power."""
+    scaled, most = residuals / np.sqrt(point.noise), constants.MOST_SEPARATE_TARGETS
+    if (targets := len(point.noise)) <= most:
+        return scaled
+    return scaled @ np.random.default_rng(0).choice([-1, 1], (targets, most)) / math.sqrt(targets)
+
+
 def _survey(point: Point, known: np.ndarray, box: Basis, residuals: np.ndarray, count: int) -> Survey:
     """`residuals` holds their mean product with each function of a box."""
     own = known[(abs(known) <= box.extent).all(axis=1)]
     outside = np.ones(len(box.frequencies), bool)
     outside[np.ravel_multi_index(tuple((own + box.extent).T), [2 * m + 1 for m in box.extent]) - box.size // 2] = False
     outside[0] = False
-    power = (abs(box.to_complex(residuals)[outside]) ** 2 * (count / point.noise)).mean(axis=1)
+    power = (abs(box.to_complex(residuals)[outside]) ** 2 * count).mean(axis=1)
     return Survey(box.frequencies[outside] / box.torus.stretch, np.full(len(power), count / point.model.count), power)
 
 

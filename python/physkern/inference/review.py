@@ -111,7 +111,7 @@ def _of_many_rows(task: Task, source: RowSource, searcher: Callable[[Task], Sear
         aside = np.asarray(source.held_back[0].numbers) if aside is None else aside
         if review == constants.MOST_REVIEWS:
             break
-        gate = gate_about(best, threshold(len(aside), best.model.count), heaviest)
+        gate = gate_about(best, threshold(len(aside), best.model.count * len(sample.y)), heaviest)
         screened = rows.screened(gate)
         admitted, outliers = split_suspects(screened.suspects, gate, sample, screened.length)
         changed = np.setxor1d(aside, outliers, assume_unique=True)

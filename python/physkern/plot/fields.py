@@ -65,7 +65,7 @@ def field(
         if len(cut.shown) == 1:
             ax.scatter(points[0], readings, s=size, color="0.35", linewidths=0, zorder=0.5)
             if len(sound) < len(readings):
-                ax.set_ylim(*norm.inverse([-0.05, 1.05]))
+                ax.set_ylim(low - (high - low) / 4, high + (high - low) / 4)
         else:
             ax.scatter(points[0], points[1], c=readings, s=size, norm=drawn.norm, edgecolors="k", linewidths=size / 50)
     return ax
