@@ -14,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 
 from physkern.data.cluster import as_row_set
 from physkern.data.misfit import Misfit
+from physkern.data.rowset import RowSet
 from physkern.support.rows import Rows
 from physkern.support.tables import column_names
 
@@ -34,9 +35,12 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """R², averaged over the targets. It takes whatever `fit` does, and reads X, y and the weights together."""
         self._require_fit()
         X = self._bound(X)
-        rows = as_row_set(X, y, sample_weight, self._is_on_a_line(), times=True)
+        rows = self._scored_rows(X, y, sample_weight)
         self._check_columns(X, rows.dimension)
         return rows.reduce(functools.partial(Misfit.of, self._predictor(X)), operator.add).r_squared()
+
+    def _scored_rows(self, X: Any, y: Any, sample_weight: Any) -> RowSet:
+        return as_row_set(X, y, sample_weight, self._is_on_a_line(), times=True)
 
     def _bound(self, X: Any) -> Any:
         """The columns of a table that the fit takes."""

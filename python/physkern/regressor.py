@@ -44,6 +44,16 @@ from physkern.support.times import check_kinds, unit_in_seconds
 
 # Kept outside the models, so that those can be pickled and copied.
 _LOCKS: WeakKeyDictionary[Regressor, threading.Lock] = WeakKeyDictionary()
+_FOR_ONE_LINEAR_EQUATION = (
+    "smoothness",
+    "lambda_sobolev",
+    "lambda_pde",
+    "length_scale",
+    "norm",
+    "fit_intercept",
+    "solver",
+    "prior",
+)
 
 
 def _as_readings(X: Any, y: Any, sensors: Any, covariates: Any) -> list[Readings]:
@@ -75,7 +85,7 @@ def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given]
 
 
-def _turn_of(model: Regressor) -> threading.Lock:
+def _lock_for(model: Regressor) -> threading.Lock:
     """Calls that change a model take turns."""
     return _LOCKS.setdefault(model, threading.Lock())
 
@@ -206,7 +216,7 @@ class PhysicsInformedRegressor(Regressor):
         """
         if y is None and hasattr(X, "coords"):
             X, y = from_grid(X, self._names())
-        with _turn_of(self):
+        with _lock_for(self):
             stated = _as_readings(X, y, sensors, covariates)
             if stated and y is None and sample_weight is not None:
                 raise ValueError("Readings take std, and no sample_weight")
@@ -231,12 +241,20 @@ class PhysicsInformedRegressor(Regressor):
         self._remember_columns(names, dimension)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> RowSet:
-        rows = as_row_set(X, y, sample_weight, self._is_on_a_line(), times=True)
+        rows = as_row_set(X, self._in_observed_order(y), sample_weight, self._is_on_a_line(), times=True)
         if self.observed is None or self._linear(()) is None:
             return rows
         if math.prod(rows.target_shape) != 1:
             raise ValueError(f"y has {math.prod(rows.target_shape)} columns, but observed has one expression")
         return MeasuredRows(rows)
+
+    def _in_observed_order(self, y: Any) -> Any:
+        """A frame that has a column named for each observed field gives those."""
+        return y if self.observed is None else in_named_order(y, tuple(map(str, _listed(self.observed))))
+
+    def _scored_rows(self, X: Any, y: Any, sample_weight: Any) -> RowSet:
+        rows = super()._scored_rows(X, self._in_observed_order(y), sample_weight)
+        return rows if self.observed is None else MeasuredRows(rows)
 
     def _linear(self, readings: Sequence[Readings]) -> tuple[Any, Any] | None:
         """The operator and the source, unless the problem needs Gauss-Newton steps or has several fields."""
@@ -249,11 +267,14 @@ class PhysicsInformedRegressor(Regressor):
                 return None
         return as_linear(self.operator, self.source, self.conditions, measured)
 
-    def _coupled(self, rows: RowSet | StatedReadings, columns: tuple[str, ...] | None) -> CoupledFit:
-        for name in ("smoothness", "lambda_sobolev", "lambda_pde", "length_scale"):
-            if not is_auto(getattr(self, name)):
+    def _coupled(
+        self, rows: RowSet | StatedReadings, columns: tuple[str, ...] | None, earlier: Problem | None = None
+    ) -> CoupledFit:
+        request = self._request(rows, columns, earlier, is_plain=True)
+        defaults = PhysicsInformedRegressor().get_params()
+        for name in _FOR_ONE_LINEAR_EQUATION:
+            if not np.array_equal(getattr(self, name), defaults[name]):
                 raise ValueError(f"{name} is for one linear equation; a system chooses its own settings")
-        request = self._request(rows, columns, None, is_plain=True)
         if isinstance(rows, StatedReadings):
             observed, instruments = rows.at_points()
             observed = observed if self.observed is None else _listed(self.observed)
@@ -282,11 +303,12 @@ class PhysicsInformedRegressor(Regressor):
         """
         X = self._bound(X) if hasattr(self, "_fit") else in_named_order(X, self._names())
         rows, columns = self._rows(X, y, sample_weight), column_names(X)
-        with _turn_of(self):
+        with _lock_for(self):
             if hasattr(self, "_fit"):
                 self._check_columns(X, rows.dimension)
                 if isinstance(self._fit, CoupledFit):
-                    self._fit = self._fit.extended(self._fit.request.problem.axes.checked(rows.gather()))
+                    chunk = self._coupled(rows, columns, self._fit.request.problem)
+                    self._fit = self._fit.extended(chunk.system, chunk.instruments[0][0])
                 else:
                     self._fit = self._fit.extended(self._next_request(rows, columns), rows)
                 self._asked_with = self._arguments()
@@ -399,7 +421,9 @@ class PhysicsInformedRegressor(Regressor):
             field = posterior.with_covariates
             rows = replace(rows, covariates=self._covariates.read(covariates, len(rows)))
         applied = field.check_axes(X, operator)
-        wanted = [field.at] + [posterior.std] * bool(return_std) + [posterior.covariance] * bool(return_cov)
+        wanted: list[Callable[[Rows, Applied], np.ndarray]] = [field.at]
+        if return_std or return_cov:
+            wanted.append(posterior.std if return_std else posterior.covariance)
         functions = (functools.partial(_on_checked_rows, each, field.axes, applied) for each in wanted)
         results = tuple(map_rows(each, X, field.shape_of(applied)) if lazy else each(rows) for each in functions)
         return results if len(results) > 1 else results[0]

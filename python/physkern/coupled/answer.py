@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from physkern.coupled.iteration import Iteration, Settled
+from physkern.coupled.iteration import Settled, most_probable
 from physkern.coupled.start import probes
 from physkern.coupled.statement import Relation, System, place_of, rows_of
 from physkern.inference.answer import Answer
@@ -18,9 +19,10 @@ from physkern.inference.doubts import student_inflation
 from physkern.inference.posterior import Posterior
 from physkern.inference.problem import Settings
 from physkern.inference.request import Request
+from physkern.model.atoms import Jet
 from physkern.model.expressions import Expression
 from physkern.results.field import Applied, Field
-from physkern.results.summary import Summary, numbers
+from physkern.results.summary import Summary
 from physkern.solvers.dense import product
 from physkern.spaces.basis import Basis
 from physkern.support.cache import cached_property
@@ -82,8 +84,7 @@ class CoupledPosterior(Posterior):
 class CoupledAnswer(Answer):
     def __init__(self, request: Request, system: System, readings: Sequence[Relation], observed: Any) -> None:
         super().__init__(request)
-        iteration = Iteration(system, readings, request.basis, request.is_robust)
-        settled = iteration.run()
+        iteration, settled = most_probable(system, readings, request.basis, request.is_robust)
         state = self._state = settled.state
         count = sum(len(rows_of(each)) for each in readings)
         is_known = all(each.weight is not None for each in readings)
@@ -108,8 +109,20 @@ class CoupledAnswer(Answer):
     @property
     def equations(self) -> Expression | list[Expression] | None:
         """With numbers for the unknowns."""
-        found = [relation.expression.substitute(self.unknowns) for relation in self._state.system.equations]
+        found = [equation.substitute(self.unknowns) for equation in self._state.system.stated]
         return found[0] if len(found) == 1 else found or None
+
+    def _residual_of(self, relation: Relation) -> tuple[float, float]:
+        """Its root mean square, and that over the size of its terms. A lone derivative is set against its field."""
+        state, expression = self._state, relation.expression
+        points = probes(state.system, relation)
+        terms = [expression.like(term) for term in expression.formula.as_ordered_terms()]
+        if len(terms) == 1:
+            widths = state.system.domain.width / state.system.axes.units(len(points.x))
+            terms.append(expression.replaced(functools.partial(_over_the_widths, widths)))
+        sizes = [np.mean(state.residuals(Relation(relation.name, term), points) ** 2) for term in terms]
+        residual = math.sqrt(np.mean(state.residuals(relation, points) ** 2))
+        return residual, residual / (math.sqrt(sum(sizes)) or 1)
 
     def summary(self, rows: int, noise_std: np.ndarray) -> Summary:
         state, system = self._state, self._state.system
@@ -118,21 +131,24 @@ class CoupledAnswer(Answer):
             "functions": f"{state.layout.numbers.start:,}, by cholesky",
         }
         sizes = []
-        for relation in system.equations:
-            points, expression = probes(system, relation), relation.expression
-            terms = expression.formula.as_ordered_terms()
-            parts = [state.residuals(Relation(relation.name, expression.like(term)), points) for term in terms]
-            residual = math.sqrt(np.mean(np.sum(parts, axis=0) ** 2))
-            sizes.append((residual, residual / (math.sqrt(np.mean(np.square(parts), axis=1).sum()) or 1)))
-            lines[relation.name] = f"{expression} = 0"
+        for relation, stated in zip(system.beliefs, system.stated, strict=False):
+            lines[relation.name] = f"{stated} = 0"
+            sizes.append(self._residual_of(relation))
         for source in system.sources:
-            place = numbers(place_of(source.delta, state.numbers))
+            place = ", ".join(f"{at:.7g}" for at in place_of(source.delta, state.numbers))
             lines[f"source at {place}"] = f"the readings give it a rate of {state.numbers[source.strength.name]:.4g}"
         dimension = self.posterior.effective_dimension
         summary = Summary(rows, lines | self.outlier_lines(), self.unknowns, self.unknowns_std, noise_std, dimension)
         if not sizes:
             return summary
         return replace(summary, pde_residual=np.array(sizes)[:, 0], relative_residual=np.array(sizes)[:, 1])
+
+
+def _over_the_widths(widths: np.ndarray, atom: Any) -> Expression | None:
+    """What a derivative would be if its field changed by its own size across the domain."""
+    if not isinstance(atom, Jet) or not atom.orders:
+        return None
+    return Expression.of_atom(Jet(atom.variable)) / float(np.prod(widths**atom.orders))
 
 
 @dataclass(frozen=True)
@@ -148,12 +164,15 @@ class CoupledFit:
     def row_count(self) -> int:
         return sum(len(rows.counted()) for rows, _ in self.instruments)
 
-    def extended(self, rows: Rows) -> CoupledFit:
-        ((earlier, _),) = self.instruments
+    def extended(self, system: System, rows: Rows) -> CoupledFit:
+        """The equations may change along a stream."""
+        (earlier, is_known), *others = self.instruments
+        if is_known or others:
+            raise ValueError("partial_fit cannot add to a fit of Readings; begin the stream with partial_fit")
         if rows.target_shape != earlier.target_shape:
             raise ValueError(f"y has rows of shape {rows.target_shape}, but earlier ones had {earlier.target_shape}")
         require_memory(8 * (len(earlier) + len(rows)) * (len(rows.x) + len(rows.y)), "a system's rows", "take fewer")
-        return replace(self, instruments=((Rows.joined([earlier, rows]), False),)).checked()
+        return replace(self, system=system, instruments=((Rows.joined([earlier, rows]), False),))
 
     def checked(self) -> CoupledFit:
         """A NaN means that a quantity was not measured there."""
@@ -166,8 +185,8 @@ class CoupledFit:
         return self
 
     def solved(self) -> CoupledFit:
-        """Now, so that any error comes before a model is changed."""
-        vars(self)["answer"] = self.answer
+        """Solve now, so that any error comes before a model is changed."""
+        _ = self.answer
         return self
 
     @cached_property

@@ -127,6 +127,12 @@ class LinearModel:
         )
 
 
+class _Derivatives(NamedTuple):
+    slopes: Slopes
+    movements: np.ndarray  # of θ along each parameter, up to the sign
+    dimension: float
+
+
 class Mode:
     """The most probable coefficients at some values of the parameters. The objective there costs more, and waits."""
 
@@ -205,7 +211,7 @@ class Mode:
         return [*found, (wall(total - constants.STRONGEST, stiffness), np.exp(np.array(strengths) - total) @ gradients)]
 
     @cached_property
-    def slopes(self) -> Slopes:  # type: ignore[override]
+    def _derivatives(self) -> _Derivatives:
         """The Hessian is the average information, in which each kind of readings stands apart."""
         (prior, mean), theta = self._prior, self.theta
         relative = self._variance_slopes * self.model.variances(self.values) * self.precisions**2
@@ -213,7 +219,6 @@ class Mode:
         curvatures = 2 / self._spreads**2
         change = self.factor.inverse()
         spent = {term.name: weight * term.trace_with(change) for weight, term in self._weighted if term.rows}
-        self._dimension = sum(spent.values())
         change -= prior.inverse()
         gradient -= relative @ (theta**2 - mean**2 + change.diagonal())
         for weight, term in (pair for pair in self._weighted if pair[1].name in self._index):
@@ -226,27 +231,33 @@ class Mode:
                 forces[index] = weight * term.force(theta)
                 gradient[index] += (forces[index] + weight * term.force(mean)) @ (theta - mean)
                 gradient[index] += weight * term.trace_with(change)
-        self._movements = self.factor.solve(forces.T)
+        movements = self.factor.solve(forces.T)
         moves = prior.solve(forces.T)
         pushes = np.sum([weight * term.times(moves) for weight, term in self._weighted if term.rows], axis=0)
-        information = product(self._movements.T, np.asfortranarray(pushes))
+        information = product(movements.T, np.asfortranarray(pushes))
         information = (information + information.T) / 2 + np.diag(curvatures)
         for cost, direction in self._priors_on_strengths:
             gradient += cost.slope * direction
             information += cost.curvature * np.outer(direction, direction)
         del vars(self)["_prior"]  # its factor is as large as ours
-        return Slopes(gradient, information)
+        return _Derivatives(Slopes(gradient, information), movements, sum(spent.values()))
+
+    @property
+    def slopes(self) -> Slopes:
+        return self._derivatives.slopes
 
     @property
     def deviations(self) -> np.ndarray:
         """Independent changes of θ that the uncertainty of the parameters brings, to first order."""
         curvatures, directions = np.linalg.eigh(self.slopes.information / 2)
-        return self._movements @ (directions / np.sqrt(np.maximum(curvatures, 0) + constants.WIDEST_DOUBT**-2))
+        return self._derivatives.movements @ (
+            directions / np.sqrt(np.maximum(curvatures, 0) + constants.WIDEST_DOUBT**-2)
+        )
 
     @property
     def dimension(self) -> float:
         """The trace of the hat matrix, which comes with the slopes."""
-        return self._dimension if self.slopes else 0.0
+        return self._derivatives.dimension
 
 
 def solvable(model: LinearModel, values: Values) -> Mode | None:

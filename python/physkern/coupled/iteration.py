@@ -98,25 +98,28 @@ class Iteration:
 
     @property
     def _copies(self) -> int:
-        """Of the basis."""
+        """The count of fields that use the whole basis."""
         return max(1, sum(bool(self._system.depends(variable).all()) for variable in self._system.variables))
 
-    def run(self) -> Settled:
-        best = self._in_a_grown_basis()
+    def run(self, unseen_size: float) -> Settled:
+        best = self._in_a_grown_basis(self._first_state(unseen_size))
         # While a budget keeps functions out, large residuals are the basis's fault, and those rows say the most.
-        for _ in range(constants.MOST_REVIEWS * (best.state.basis.size < 0.9 * self._budget)):
-            if not self._reweigh(best.state):
+        for _ in range(constants.MOST_REVIEWS):
+            if self._is_full(best.state.basis) or not self._reweigh(best.state):
                 break
             best = self._settled(best.state)
         return best
 
-    def _in_a_grown_basis(self) -> Settled:
-        best = self._settled(self._drawn_to_the_physics(self._first_state()))
+    def _is_full(self, basis: Basis) -> bool:
+        return basis.size > 0.9 * self._budget
+
+    def _in_a_grown_basis(self, first: State) -> Settled:
+        best = self._settled(self._drawn_to_the_physics(first))
         for _ in progress(range(constants.MOST_ROUNDS), "refining"):
             if self._readmit(best):
                 best = self._settled(best.state)
             size = best.state.basis.size
-            if self._modes is not None or size > 0.9 * self._budget:
+            if self._modes is not None or self._is_full(best.state.basis):
                 break
             wanted = size * constants.GROWTH
             basis = self._basis(
@@ -132,7 +135,7 @@ class Iteration:
                 return self._settled(state)
             if best.value > value - worthwhile:
                 break
-            if basis.size > 0.9 * self._budget:  # more functions would have moved them on
+            if self._is_full(basis):  # more functions would have moved them on
                 for name, number in state.numbers.items():
                     self.doubts[name] = (
                         self.doubts.get(name, 0) + (_STILL_TO_COME * (best.state.numbers[name] - number)) ** 2
@@ -153,10 +156,10 @@ class Iteration:
         wanted = wanted[is_new(wanted, floor)][: max(count - len(floor), 0)]
         return Basis(torus, lexicographic(np.concatenate([floor, wanted])))
 
-    def _first_state(self) -> State:
+    def _first_state(self, unseen_size: float) -> State:
         """The readings alone give the fields that they see, and then the equations give scales to the others."""
         system, readings = self._system, [each.relation._replace(rows=each.rows) for each in self._of_readings()]
-        state = start.first_state(system, self._first_basis, [*readings, *system.beliefs])
+        state = start.first_state(system, self._first_basis, [*readings, *system.beliefs], unseen_size)
         state, self.doubts = start.with_scanned_sources(state, readings)
         known = start.balanced(state, self._priors, self._values, readings, set())
         self._values |= self._given
@@ -198,7 +201,9 @@ class Iteration:
     def _drawn_to_the_physics(self, state: State) -> State:
         """With the first weights held. Judged at wrong unknowns, the equations would be dropped for good."""
         measures = self._of_readings() + self._of_beliefs(state.basis)
-        for _ in range(_FIRST_STEPS * (not all(_is_fixed(state, measure.relation) for measure in measures))):
+        if all(_is_fixed(state, measure.relation) for measure in measures):
+            return state
+        for _ in range(_FIRST_STEPS):
             state, gain = self._stepped(state, self._mode(self._model(state, measures)), measures)
             if gain < self._near:
                 break
@@ -368,6 +373,22 @@ class Iteration:
             suspects[places[is_sound]] = False
             count += int(is_sound.sum())
         return count > 0
+
+
+def most_probable(
+    system: System, readings: Sequence[Relation], modes: Basis | None, is_robust: bool
+) -> tuple[Iteration, Settled]:
+    """Where the start of a field is a guess, each of several may lead to a solution of its own."""
+    sizes = constants.UNSEEN_SIZES if start.stuck_at_zero(system, [*readings, *system.beliefs]) else (1.0,)
+    found = []
+    for size in sizes:
+        iteration = Iteration(system, readings, modes, is_robust)
+        try:
+            found.append((iteration, iteration.run(size)))
+        except ConvergenceError:
+            if size == sizes[-1] and not found:
+                raise
+    return min(found, key=lambda pair: pair[1].value)
 
 
 def _is_fixed(state: State, relation: Relation) -> bool:

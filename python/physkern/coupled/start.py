@@ -27,7 +27,9 @@ from physkern.inference.review import Outcome, gate_about, reviewed
 from physkern.inference.search import Search
 from physkern.inference.source import HeldSource
 from physkern.inference.spectra import Component, Line, Matern
+from physkern.model.atoms import Variable
 from physkern.model.domains import Box
+from physkern.model.expressions import Expression
 from physkern.model.operators import Bounds
 from physkern.spaces.basis import Basis
 from physkern.support.rows import Rows
@@ -79,14 +81,19 @@ def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
     return Sketch(noise, unexplained, hypothesis, functions, suspects)
 
 
-def first_state(system: System, basis: Basis, relations: Sequence[Relation]) -> State:
-    """Each field is level at the median of its own readings or conditions; or else where its equations are finite."""
+def first_state(system: System, basis: Basis, relations: Sequence[Relation], unseen_size: float = 1.0) -> State:
+    """Each field is level at the median of its own readings or conditions; or else where its equations are finite.
+
+    One that would never leave zero starts at `unseen_size` times the size of the readings.
+    """
     levels = np.full(len(system.variables), np.nan)
     for relation in relations:
         if relation.rows is not None and relation.expression.formula.is_Symbol:
             for variable, orders in relation.expression.jets.values():
                 if not orders and np.isnan(levels[field := system.variables.index(variable)]):
                     levels[field] = np.median(relation.rows.y[0])
+    sizes = (float(np.sqrt(np.mean(each.rows.y[0] ** 2.0))) for each in relations if each.rows is not None)
+    levels[stuck_at_zero(system, relations)] = unseen_size * (max(sizes, default=0) or 1)
     numbers = middles(system.numbers)
     numbers |= {source.strength.name: source.rate.number(numbers) for source in system.sources}
     for guess in (0.0, 1.0):
@@ -94,6 +101,22 @@ def first_state(system: System, basis: Basis, relations: Sequence[Relation]) -> 
         if all(map(is_finite, (state.linearised(each, probes(system, each)) for each in relations))):
             return state
     raise ValueError("an expression is NaN or infinite where the fields are level, at their medians or at 0 or 1")
+
+
+def stuck_at_zero(system: System, relations: Sequence[Relation]) -> list[int]:
+    """The fields that no rows see, and that enter an equation as a square does."""
+    seen = {variable for each in relations if each.rows is not None for variable in each.expression.variables}
+    return [
+        field
+        for field, variable in enumerate(system.variables)
+        if variable not in seen and any(_is_stuck_at_zero(each.expression, variable) for each in relations)
+    ]
+
+
+def _is_stuck_at_zero(expression: Expression, variable: Variable) -> bool:
+    """Whether it has the field, but no slope along it where the field is zero."""
+    own = [symbol for symbol, jet in expression.jets.items() if jet.variable == variable]
+    return bool(own) and all(expression.formula.diff(symbol).subs(dict.fromkeys(own, 0)) == 0 for symbol in own)
 
 
 def is_finite(relation: Linearised) -> bool:
@@ -157,7 +180,7 @@ def _main_lines(hypothesis: Hypothesis) -> list[Line]:
     """All or none. Faint ones are most often what a small basis makes of a sharp feature."""
     lines = [own for own in hypothesis.components if isinstance(own, Line)]
     rest = hypothesis.values[hypothesis.components[0].size]
-    return lines * any(hypothesis.values[line.size] > rest - 1 for line in lines)
+    return lines if any(hypothesis.values[line.size] > rest - 1 for line in lines) else []
 
 
 def balanced(

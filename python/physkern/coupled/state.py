@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -82,22 +83,26 @@ class State:
         return replace(self, coefficients=coefficients, numbers=numbers)
 
     def field(self, observed: Any, draws: np.ndarray | None = None) -> CoupledField:
-        """`draws` are columns of changes to θ."""
-        system, layout = self.system, self.layout
-        singular = [self._singular(index, self.numbers) for index in range(len(system.sources))]
-        coefficients = np.vstack([self.coefficients, np.zeros((len(singular), len(self.levels)))])
+        """`draws` are columns of changes to θ. They move the singular fields to first order."""
+        system, count = self.system, 1 if draws is None else draws.shape[1]
+        coefficients = np.repeat(self.coefficients[:, None], count, axis=1)
         coefficients[0] += self.levels
-        fields = [system.variables.index(source.variable) for source in system.sources]
-        for index, (_, strength) in enumerate(singular):
-            coefficients[self.basis.size + index, fields[index]] = strength
+        versions = [(self.numbers, np.ones(count))]
         if draws is not None:
-            coefficients = np.repeat(coefficients[:, None], draws.shape[1], axis=1)
-            coefficients[: self.basis.size] += layout.unpacked(draws)
-            for index, changes in enumerate(draws[layout.size - len(singular) :]):
-                coefficients[self.basis.size + index, :, fields[index]] += changes
-        space = Space(self.basis, *(block for block, _ in singular))
+            coefficients += self.layout.unpacked(draws)
+            for (name, value), step, changes in zip(
+                self.numbers.items(), _STEP * self.spreads, draws[self.layout.numbers], strict=True
+            ):
+                versions += [({**self.numbers, name: value + step}, changes / step), (self.numbers, -changes / step)]
+        blocks, rows = [], [coefficients]
+        for (index, source), (numbers, shares) in itertools.product(enumerate(system.sources), versions):
+            block, strength = self._singular(index, numbers)
+            blocks.append(block)
+            rows.append(np.zeros((1, count, len(self.levels))))
+            rows[-1][0, :, system.variables.index(source.variable)] = strength * shares
+        coefficients = np.concatenate(rows)[:, 0] if draws is None else np.concatenate(rows)
         unknowns = {unknown.name: self.numbers[unknown.name] for unknown in system.unknowns}
-        return CoupledField(space, coefficients, system.axes, system.variables, observed, unknowns)
+        return CoupledField(Space(self.basis, *blocks), coefficients, system.axes, system.variables, observed, unknowns)
 
     def residuals(self, relation: Relation, rows: Rows) -> np.ndarray:
         return self._residuals(relation, rows, self.arguments(relation, rows))

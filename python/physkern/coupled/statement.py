@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -76,12 +77,13 @@ def place_of(delta: Delta, unknowns: Mapping[str, float]) -> list[float]:
 
 
 def range_of(rate: Expression) -> tuple[float, float]:
-    """Between its values at the two ends of its unknowns' ranges."""
-    ends = (
-        rate.number({own.name: own.low for own in rate.unknowns}),
-        rate.number({own.name: own.high for own in rate.unknowns}),
+    """Over the corners of its unknowns' ranges, and their middle."""
+    names = [unknown.name for unknown in rate.unknowns]
+    corners = itertools.product(*((unknown.low, unknown.high) for unknown in rate.unknowns))
+    values = np.array(
+        [rate.number(middles(rate.unknowns)), *(rate.number(dict(zip(names, own, strict=True))) for own in corners)]
     )
-    return min(ends), max(ends)
+    return float(values[np.isfinite(values)].min()), float(values[np.isfinite(values)].max())
 
 
 def middles(unknowns: Sequence[Bounds]) -> dict[str, float]:
@@ -93,6 +95,7 @@ class System:
     domain: Domain
     axes: Axes
     variables: tuple[Variable, ...]
+    stated: tuple[Expression, ...]  # the user's equations, with which the beliefs begin
     beliefs: tuple[Relation, ...]
     observed: tuple[Expression, ...]
     unknowns: tuple[Bounds, ...]  # the user's
@@ -127,7 +130,9 @@ class System:
             if relation.rows is not None:
                 Torus.around(domain).check(relation.rows)
         beliefs = [relation for relation in beliefs if relation.weight != 0]
-        system = cls(domain, axes, variables, tuple(beliefs), tuple(on_points[len(stated) :]), unknowns)
+        system = cls(
+            domain, axes, variables, tuple(equations), tuple(beliefs), tuple(on_points[len(stated) :]), unknowns
+        )
         for variable in variables:
             system.depends(variable)
         return system._with_singular_fields()
@@ -146,7 +151,7 @@ class System:
         return (*self.unknowns, *(source.strength for source in self.sources))
 
     def depends(self, variable: Variable) -> np.ndarray:
-        """A mask of the axes on which it does."""
+        """A mask of the axes on which a field depends."""
         everywhere = np.arange(self.domain.dimension)
         return np.isin(everywhere, everywhere if variable.axes is None else self.numbered(variable.axes, variable.name))
 
@@ -188,7 +193,7 @@ class System:
         own = [slope for slope in relation.expression.slopes if slope.variable == slopes[0].variable]
         if len(own) > 1 or own[0].varying.atoms or own[0].variable.axes is not None:
             return None
-        most = 3 * float(np.nanmax(abs(np.array(range_of(rate))))) or 1.0
+        most = 3 * max(map(abs, range_of(rate))) or 1.0
         source = PointSource(
             own[0].variable, delta, axes, own[0].constants, Bounds(f"strength {number} ", -most, most), rate
         )

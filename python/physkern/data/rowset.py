@@ -98,7 +98,7 @@ class SomeTargets(_Changed):
 
 
 class MeasuredRows(_Changed):
-    """A NaN in the only target means that nothing was measured."""
+    """Without the rows in which a target is NaN, which means that it was not measured."""
 
     def __init__(self, rows: RowSet) -> None:
         super().__init__(rows, _without_nan, rows.target_shape)
@@ -113,7 +113,7 @@ def _with_targets(targets: np.ndarray, rows: Rows) -> Rows:
 
 
 def _without_nan(rows: Rows) -> Rows:
-    is_missing = np.isnan(rows.y[0])
+    is_missing = np.any([np.isnan(column) for column in rows.y], axis=0)
     return replace(rows, weights=np.where(is_missing, 0, rows.all_weights)) if is_missing.any() else rows
 
 

@@ -135,6 +135,7 @@ LEVEL_VARIANCE = 10.0  # of a field's mean, over that of its variation
 SYSTEM_FUNCTIONS = {1: 1600, 2: 4000, 3: 6400}  # of all fields together
 HARMONICS = 5  # of a line under a nonlinear equation
 HARMONIC_FALL = 2.5  # of the log variance from each to the next, to start with
+UNSEEN_SIZES = (1.0, 3.0, 10.0, 30.0)  # of the readings, at which a field starts that would never leave zero
 FLUX_FUNCTIONS = 300  # the fewest that can follow a jump
 SYSTEM_STRETCH = (1.2, 1.5)  # of the torus where functions are many: along an axis of many turns, and the others
 SOURCE_BLUR = 2.5  # radians of the fastest wave, over which a point source with no known field is spread

@@ -247,14 +247,13 @@ class WindowedPosterior(Posterior):
     def __init__(
         self, coarse: GlobalPosterior, tapers: Sequence[Taper], windows: Sequence[Posterior], is_open: bool
     ) -> None:
-        self._is_open = is_open
         self._coarse = coarse
         self._tapers = tapers
         self._windows = windows
-        self.field = self._blend([each.field for each in (coarse, *windows)])
+        self.field = self._blend([each.field for each in (coarse, *windows)], is_open)
 
-    def _blend(self, fields: list[Field]) -> Field:
-        space = WindowedSpace(fields[0].space, self._tapers, [field.space for field in fields[1:]], self._is_open)
+    def _blend(self, fields: list[Field], is_open: bool) -> Field:
+        space = WindowedSpace(fields[0].space, self._tapers, [field.space for field in fields[1:]], is_open)
         return Field(space, np.concatenate([field.coefficients for field in fields]), fields[0].axes)
 
     @property
@@ -308,9 +307,9 @@ class WindowedPosterior(Posterior):
         window = self._windows[0].field
         points = Rows.at(Box(window.basis.torus.lower, window.basis.torus.upper).scatter(256))
         spread = window.at(points, IDENTITY).reshape(len(points), -1).var(axis=0) + np.finfo(float).tiny
-        gain = (
-            1.0 if operator == IDENTITY else window.at(points, operator).reshape(len(points), -1).var(axis=0) / spread
-        )
+        gain = np.mean(window.at(points, operator).reshape(len(points), -1) ** 2, axis=0) / spread
+        if not operator.order:
+            gain = np.square(sum(piece.on_constants * piece.multiplier(rows.points) for piece in operator.pieces()))
         return self._coarse.variance(rows, operator) + unresolved * gain
 
     def draw(self, count: int, rng: np.random.Generator) -> Field:
@@ -320,7 +319,7 @@ class WindowedPosterior(Posterior):
         for window in self._windows:
             fields.append(window.draw(count, rng))
             window.forget_factors()
-        return self._blend(fields)
+        return self._blend(fields, False)
 
     def forget_factors(self) -> None:
         for each in (self._coarse, *self._windows):

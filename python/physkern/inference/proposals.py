@@ -101,7 +101,9 @@ def _beyond(point: Point, known: np.ndarray) -> Iterator[Survey]:
         data = model.sums.form(model.sums.basis)
         theta = np.zeros_like(data.rhs)
         theta[basis.positions_in(data.basis)] = point.theta
-        yield _survey(point, known, data.basis, _mixed(data.rhs - multiplier(data, theta.shape[1])(theta), point), model.count)
+        yield _survey(
+            point, known, data.basis, _mixed(data.rhs - multiplier(data, theta.shape[1])(theta), point), model.count
+        )
     if (rows := source.sample) is None or len(rows) < 2:
         return
     fitted = point.field.at(source.instruments[0].rows if source.instruments else rows, IDENTITY, anywhere=True)

@@ -53,11 +53,15 @@ def _most_probable(candidates: Iterable[Candidate]) -> Candidate:
     return min(candidates, key=lambda candidate: candidate.value)
 
 
-def _solvable(task: Task, hypothesis: Hypothesis, frees_errors: bool = False) -> Candidate:
-    """A start that is beyond double precision is drawn back, by giving the field less room."""
-    is_cheap = sum(map(len, task.source.instruments)) * hypothesis.size**2 < constants.MOST_WHITENING
+def _solvable(task: Task, hypothesis: Hypothesis, frees_errors: bool | None = None) -> Candidate:
+    """A start that is beyond double precision is drawn back, by giving the field less room.
+
+    The parameters of shared errors are by default free if that is cheap.
+    """
+    if frees_errors is None:
+        frees_errors = sum(map(len, task.source.instruments)) * hypothesis.size**2 < constants.MOST_WHITENING
     held = [parameter.name for error in hypothesis.errors for parameter in error.parameters]
-    model = Model(task, hypothesis, () if frees_errors or is_cheap else held)
+    model = Model(task, hypothesis, () if frees_errors else held)
     sizes = [spectrum.size for spectrum in hypothesis.spectra if spectrum.size in model.index]
     values = dict(hypothesis.values)
     for _ in range(constants.MOST_ROUNDS):
@@ -123,7 +127,7 @@ class Search:
 
     def run(self) -> Candidate:
         if self._chosen is not None:
-            best = self._last_exact = _solvable(self._task, self._chosen)
+            best = self._last_exact = _solvable(self._task, self._chosen, False if self._adapts else None)
             return self._adapted(best) if self._adapts else minimise(best, steps=0)
         if self.is_direct:
             return self.rough()
@@ -132,7 +136,10 @@ class Search:
     def _adapted(self, start: Candidate) -> Candidate:
         """It is refined only if the steps have not brought it back to about the functions that it has."""
         tolerance = constants.BORROWED_TOLERANCE * (start.point.dimension + len(start.x))
-        best = minimise(start) if start.model.free_unknowns else minimise(start, tolerance=tolerance)
+        # Unknowns and offsets would make up for a prior that does not suit, at little cost to the evidence.
+        if start.hypothesis.errors:
+            tolerance = constants.WORTHWHILE
+        best = minimise(start, tolerance=constants.TOLERANCE if start.model.free_unknowns else tolerance)
         if not best.steps:
             return best
         wider = self._resolved(best.hypothesis, best, self._budget)

@@ -29,6 +29,8 @@ from physkern.spaces.basis import Basis
 from physkern.support.rows import Rows
 from physkern.support.threads import in_parallel
 
+_LARGEST_GROWTH = 8.0  # of the pilot in one step
+
 
 class _Part(NamedTuple):
     window: Window
@@ -96,33 +98,34 @@ def _coarse(request: Request, record: Record, prior: ChosenPrior | None = None) 
 
 def _on_a_grid(request: Request, record: Record, whole: GlobalAnswer) -> _Plan | None:
     """With the largest windows that lose no detail and are still cheap; None if windows would gain nothing."""
-    sample = record.sample.rows
-    grid = Grid(sample, len(record), request.problem.domain)
-    parts, found = min(len(record) / constants.WINDOW_ROWS, constants.MOST_WINDOWS), None
-    while (shape := grid.shape(parts)).prod() >= constants.FEWEST_CELLS or found is None:
+    grid = Grid(record.sample.rows, len(record), request.problem.domain)
+    parts, best_shape = min(len(record) / constants.WINDOW_ROWS, constants.MOST_WINDOWS), None
+    for _ in range(constants.MOST_ROUNDS):
+        shape = grid.shape(parts)
+        if shape.prod() < constants.FEWEST_CELLS and (best_shape is not None or shape.prod() == 1):
+            break
         window = grid.typical_window(shape)
         ((own,),) = record.cut([window])
-        if len(own) >= constants.FEWEST_WINDOW_ROWS:
-            rough = _rough(request.within(window.lower, window.upper), own)
-            if found is not None and rough.detail:
-                break
-            found = shape
-            room = constants.WINDOW_DIMENSION[int(np.sum(shape > 1)) or 1] / rough.posterior.effective_dimension
-            if rough.detail or room < 2:
-                # A pilot that is this rich shows whether the residuals of the whole hold more than noise.
-                rows = own.sample.rows
-                residuals = rows.values - whole.posterior.field.at(rows, IDENTITY, True).reshape(len(rows), -1)
-                left = np.average(residuals**2, 0, rows.all_weights)
-                if not rough.detail or (rough.posterior.noise_variance < constants.WINDOW_GAIN * left).any():
-                    break
-                return None
-            parts /= min(8.0, room)
-        elif shape.prod() < constants.FEWEST_CELLS:
-            return None
-        else:
-            parts /= 8
-    assert found is not None
-    return _Plan(grid.windows(found), grid.typical_window(found)) if found.prod() > 1 else None
+        if len(own) < constants.FEWEST_WINDOW_ROWS:
+            parts /= _LARGEST_GROWTH
+            continue
+        pilot = _rough(request.within(window.lower, window.upper), own)
+        if pilot.detail:
+            if best_shape is None and _is_clearly_better(pilot, whole, own.sample.rows):
+                best_shape = shape
+            break
+        best_shape, cut_axes = shape, int(np.sum(shape > 1))
+        growth = constants.WINDOW_DIMENSION[cut_axes] / pilot.posterior.effective_dimension
+        if growth < 2:
+            break
+        parts /= min(_LARGEST_GROWTH, growth)
+    return None if best_shape is None else _Plan(grid.windows(best_shape), grid.typical_window(best_shape))
+
+
+def _is_clearly_better(pilot: Answer, whole: Answer, rows: Rows) -> bool:
+    residuals = rows.values - whole.posterior.field.at(rows, IDENTITY, anywhere=True).reshape(len(rows), -1)
+    left = np.average(residuals**2, axis=0, weights=rows.all_weights)
+    return bool((pilot.posterior.noise_variance < constants.WINDOW_GAIN * left).any())
 
 
 def _in_windows(request: Request, record: Record, plan: _Plan) -> Answer:
@@ -140,8 +143,9 @@ def _in_windows(request: Request, record: Record, plan: _Plan) -> Answer:
     unknowns: tuple[dict[str, float], dict[str, float]] = {}, {}
     if request.problem.unknowns:
         step = math.ceil(len(plan.windows) / constants.POOLED_WINDOWS)
-        is_cheap = lender is None or lender.posterior.field.space.size < constants.MOST_EXACT / 2
-        voters = _each(request, record, plan.windows[step // 2 :: step] * is_cheap, fitted)
+        voters = []
+        if lender is None or lender.posterior.field.space.size < constants.MOST_EXACT / 2:
+            voters = _each(request, record, plan.windows[step // 2 :: step], fitted)
         unknowns = _pooled([part.answer for part in voters] or [lender or _whole(request, record)])
     known = request.with_unknowns(unknowns[0])
     parts = _each(known, record, plan.windows, fitted)
@@ -163,7 +167,7 @@ def _as_chosen(request: Request, prior: ChosenPrior, record: Record) -> Answer:
 def _each(
     request: Request, record: Record, windows: Sequence[Window], fit: Callable[[int, Request, Record], Answer]
 ) -> list[_Part]:
-    """Of the windows that have rows enough."""
+    """Fits each window that has enough rows."""
 
     def part(job: tuple[int, Record]) -> _Part:
         index, own = job

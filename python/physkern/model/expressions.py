@@ -220,12 +220,19 @@ class Expression:
         return float(self.evaluate({atom: unknowns[atom.name] for atom in self.unknowns}))
 
     def substitute(self, values: Mapping[str, float]) -> Expression:
-        """With numbers for those of its unknowns that have one."""
-        return self.replaced(lambda atom: values.get(atom.name) if isinstance(atom, Bounds) else None)
+        """With numbers for those of its unknowns that have one. A flux keeps its definition, by which it is known."""
+
+        def replacement(atom: Atom) -> Any:
+            if isinstance(atom, Delta):
+                place = tuple(values.get(at.name, at) if isinstance(at, Bounds) else at for at in atom.place)
+                return self.of_atom(atom._replace(place=place))
+            return values.get(atom.name) if isinstance(atom, Bounds) else None
+
+        return self.replaced(replacement)
 
     def as_operator(self) -> Operator | None:
         """The same as a linear operator on one field, if it is a sum of products that can be written as one."""
-        if len(self.variables) > 1 or any(variable.axes is not None for variable in self.variables):
+        if len(self.variables) > 1 or any(own.axes is not None or own.definition is not None for own in self.variables):
             return None
         terms = []
         expanded = self.formula.expand()
@@ -306,6 +313,9 @@ class Expression:
     def __deepcopy__(self, memo: object) -> Expression:
         return self
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self.formula, self.atoms, self.dimension, self.names)
+
     def _shown(self, label: Callable[[str, str], str]) -> Any:
         """With short numbers, and symbols named from each atom's name and subscript."""
         sympy, names = _sympy(), self.names or [f"x{axis}" for axis in range(self.dimension or 0)]
@@ -379,6 +389,11 @@ class Composition:
         return repr(self.expression)
 
 
+def _unpickled(*arguments: Any) -> Expression:
+    """Its functions are new objects, and so need new symbols."""
+    return Expression(*arguments).replaced(Expression.of_atom)
+
+
 def _key(atom: Atom) -> str:
     """A name for its symbol, which no other atom has."""
     if isinstance(atom, Function):
@@ -446,9 +461,7 @@ def as_expression(value: Any, label: str = "operator") -> Expression:
         return value.expression
     if isinstance(value, Operator):
         return _written_out(value, lambda orders: Expression.of_atom(Jet(THE_FIELD, orders)))
-    if value is not None and not is_real(value):
-        raise ValueError(f"{label} must be built from physkern.partials or physkern.fields, got {value!r}")
-    return _the_field() * (1 if value is None else value)
+    return as_expression(as_operator(value, label))
 
 
 def on_the_only_field(expression: Expression, variables: Sequence[Variable]) -> Expression:

@@ -312,8 +312,10 @@ IDENTITY = Operator([(Monomial(), 1.0)])
 
 def as_operator(value: object, label: str = "operator") -> Operator:
     """None stands for the identity, and a number for a multiple of it."""
+    if isinstance(value, bool | np.bool_):
+        raise ValueError(f"{label} is {value}; write an equation with all its terms on one side, and no ==")
     if (operator := IDENTITY if value is None else _lift(value)) is None:
-        raise ValueError(f"{label} must be built from physkern.partials, got {value!r}")
+        raise ValueError(f"{label} must be built from physkern.partials or physkern.fields, got {value!r}")
     return operator
 
 

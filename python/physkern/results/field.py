@@ -175,7 +175,7 @@ class Field:
             return self.axes.operator(given, self.dimension)
         expression = as_expression(given)
         self.axes.check(expression, self.dimension, "operator")
-        if len(expression.variables) > 1:
+        if len(expression.variables) > 1 or any(own.definition is not None for own in expression.variables):
             raise ValueError("operator has several fields or a derivative of a coefficient, but this is one field")
         return expression
 
@@ -292,7 +292,8 @@ class CoupledField(Field):
                 raise ValueError(f"operator has the field {variable.name}, which is not among those that were found")
         # A flux is smooth where its definition has a jump, so it is the better estimate of that.
         for flux in (variable for variable in self.variables if variable.definition is not None):
-            if not (ratio := expression.like((expression / flux.definition).formula.cancel())).atoms:
+            ratio = expression / flux.definition
+            if not (ratio := ratio.like(ratio.formula.cancel())).atoms:
                 return ratio * Expression.of_atom(Jet(flux))
         return expression
 

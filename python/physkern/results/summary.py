@@ -49,7 +49,7 @@ class Summary:
     def _lines(self) -> list[tuple[str, str]]:
         lines = {"rows": f"{self.rows:,}", **self.settings}
         for name, value in self.unknowns.items():
-            lines[f"unknown {name}"] = f"{value:.4g} ± {self.unknowns_std[name]:.2g}"
+            lines[f"unknown {name}"] = _with_error(value, self.unknowns_std[name])
         lines["noise std"] = numbers(self.noise_std)
         lines["effective dimension"] = f"{self.effective_dimension:.1f} numbers that the rows decide"
         if self.pde_residual is not None:
@@ -78,6 +78,12 @@ class Summary:
             if self.unknowns_std[name] > abs(value) / 2:
                 found.append(f"the rows say little of {name}")
         return replace(self, cautions=tuple(found))
+
+
+def _with_error(value: float, error: float) -> str:
+    """With as many digits as the error calls for, and at least four."""
+    digits = int(np.clip(np.log10(abs(value) / error) + 2, 4, 15)) if value and error > 0 else 4
+    return f"{value:.{digits}g} ± {error:.2g}"
 
 
 def _verdict(gain: float) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from physkern.model.operators import Piece
 from physkern.spaces.basis import Basis
+from physkern.spaces.covariates import CovariateColumns
 from physkern.spaces.space import Space
 from physkern.spaces.tapers import Taper
 from physkern.support.rows import Rows
@@ -42,6 +43,10 @@ class OpenSpace(Space):
         waves[constants] = 0
         mean = coefficients[constants].sum(axis=0)
         out = np.tile(np.concatenate([piece.on_constants * mean for piece in pieces]), (len(rows), 1))
+        for block, own in zip(self.blocks, self.slices, strict=True):
+            if isinstance(block, CovariateColumns):  # they are no functions of the place
+                out += block.values(rows, pieces, coefficients[own], True, tolerance)
+                waves[own] = 0
         near = self.taper.support(rows)
         out[near] += self.taper.times(Space(self.basis, *self.blocks[1:]), rows.take(near), pieces, waves, tolerance)
         return out

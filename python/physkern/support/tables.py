@@ -59,7 +59,7 @@ def _check_types(types: set[type], name: str) -> None:
         if issubclass(kind, TIME_TYPES):
             raise _dates_error(name)
         if issubclass(kind, str | bytes):
-            raise ValueError(f"{name} holds text; convert it to numbers")
+            raise ValueError(f"{name} holds text; convert it to numbers, or to dates with pandas.to_datetime")
         if any(hasattr(kind, method) for method in _UNIT_METHODS):
             raise ValueError(f"{name} has units attached; convert it to plain numbers in the operator's units")
 
