@@ -92,6 +92,7 @@ MOST_STEPS = 60  # five times what is usual
 LEAST_VARIANCE = 0.03  # of a wave that is kept; the rows would decide next to nothing of it
 GROWTH = 2.0  # of the count of functions in one round, which costs eight times the last
 LEAST_GAIN = 0.3  # that new functions must promise to be tried; a fit that takes them for noise promises too little
+SLOWEST_MODE = 0.125  # for those that round to zero; most of their variance is at the slow end
 FACES_LEAVE = 0.3  # of the first functions, where exact solutions carry the field
 WORTHWHILE = 3.0  # the least gain for which to grow again
 WORTHWHILE_PER_DIMENSION = 0.1  # more, for each degree of freedom: less would move the fit by little of its error

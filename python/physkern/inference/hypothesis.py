@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from physkern.inference import constants
 from physkern.inference.noise import SharedError
 from physkern.inference.parameters import Values
 from physkern.inference.spectra import Component
@@ -47,6 +48,14 @@ class Face(Waves):
     @property
     def name(self) -> str:
         return f"face {self.axis} {self.root}"
+
+    @property
+    def typical_turns(self) -> np.ndarray:
+        """The zero frequency stands for all that are too slow for the torus. At zero itself, roots may coincide, and
+        a steady gradient would be missing. A periodic axis has no such frequencies.
+        """
+        is_zero = ~self.frequencies.any(axis=1, keepdims=True) & (self.stretch > 1)
+        return np.where(is_zero, constants.SLOWEST_MODE, self.frequencies) / self.stretch
 
     def with_copy(self, component: Component, values: Values) -> tuple[Face, dict[str, float]]:
         """With one more component, which looks along the face as one of the basis does; and its values."""

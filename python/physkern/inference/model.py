@@ -252,7 +252,7 @@ class Model:
         if self.hypothesis.faces:
             (equation,) = self._operator_of(PHYSICS).substitute(self.unknowns(values)).pieces()
             for face in self.hypothesis.faces:
-                along = 2 * np.pi * face.turns / np.delete(torus.width, face.axis)
+                along = 2 * np.pi * face.typical_turns / np.delete(torus.width, face.axis)
                 blocks.append(DampedWaves(torus, wavenumbers(equation, torus, face.axis, face.root, along)))
         blocks += (patch.block(torus) for patch in self.hypothesis.patches)
         return Space(self.basis, *blocks, *([CovariateColumns(torus, covariates)] if covariates else []))
