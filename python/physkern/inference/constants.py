@@ -125,6 +125,7 @@ COARSE_ROWS = 300  # of the fit that stands where no window does
 MOST_WINDOWS = 5000
 SLIVER = 1 / 30  # of the bounding box; clumps of rows that fill less each get a window
 BORROWED_TOLERANCE = 2.0  # for each degree of freedom; a window keeps the pilot's prior unless its own promises more
+BORROWED_GROWTH = 1.5  # of its functions, over those of the pilot
 POOLED_WINDOWS = 6  # that estimate the unknowns
 MOST_KEPT_FACTORS = 16  # of windows; more would make the memory grow by megabytes for each
 BATCH_ROWS = 20_000_000  # that are copied into windows at once

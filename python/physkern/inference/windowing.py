@@ -81,7 +81,10 @@ def outgrows_a_stream(request: Request, sample: Rows) -> bool:
 
 
 def _whole(request: Request, record: Record, lender: GlobalAnswer | None = None) -> GlobalAnswer:
-    answer = GlobalAnswer(request, record.source(), lender=lender)
+    budget = constants.MOST_FUNCTIONS
+    if lender is not None:  # a window that needs far more is cut again
+        budget = max(int(constants.BORROWED_GROWTH * lender.posterior.field.space.size), 2 * constants.ROUGH_FUNCTIONS)
+    answer = GlobalAnswer(request, record.source(), budget, lender)
     answer.outliers = np.sort(record.in_the_whole(answer.outliers))
     return answer
 

@@ -21,7 +21,7 @@ _TOLERANCE = 1e-7  # of each value
 def variances(space: Space, factor: Cholesky | Solver, rows: Rows, operator: Operator) -> np.ndarray:
     """A point costs M². But the result is a series with twice the modes, which that many points determine."""
     basis = space.basis
-    if operator.has_functions or not space.is_fourier or len(rows) < 2 * (basis.product_box + _PROBES):
+    if operator.has_functions or not space.is_fourier or len(rows) < 1.2 * (basis.product_box + _PROBES):
         return _by_solves(space, factor, rows, operator)
     doubled, coefficients = _as_series(basis, factor, operator)
     values = doubled.values(rows, IDENTITY.pieces(), coefficients[:, None], True, 1e-15)[:, 0]
