@@ -131,3 +131,12 @@ def test_each_suggestion_is_the_best_after_those_before_it(survey):
         covariance = covariance - np.outer(covariance[chosen], covariance[chosen]) / spreads[chosen]
     with pytest.raises(ValueError, match="count"):
         model.suggest(points, 151)
+
+
+def test_draws_move_a_source_whose_place_is_unknown():
+    rng, points = np.random.default_rng(8), ISLAND.scatter(200)
+    X = rng.permutation(ISLAND.scatter(500))[:40]
+    well = pk.Unknown("rate", 0, 5000) * pk.point_source(pk.Unknown("east", -300, 300), 0)
+    model = pk.PhysicsInformedRegressor(200 * pk.laplacian(2), domain=ISLAND, source=well)
+    std = model.fit(X, head(X) + rng.normal(0, 0.02, len(X))).predict(points, return_std=True)[1]
+    np.testing.assert_allclose(model.sample_fields(2000, 0)(points).std(axis=1), std, rtol=0.1)

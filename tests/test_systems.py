@@ -211,3 +211,28 @@ def test_a_forward_system_in_unlike_units(tmp_path):
 def test_conditions_that_disagree_are_told_in_a_small_basis(other):
     with pytest.warns(pk.ResolutionWarning, match="disagree with each other"):
         assert pk.solve(pk.laplacian(2), SQUARE, [pk.Condition.dirichlet(SQUARE, 0), other]).basis.size < 1000
+
+
+def test_a_reactant_that_nobody_measured_leaves_zero():
+    (dt,), t = pk.partials("t"), np.linspace(0, 6, 80)
+    truth = scipy.integrate.solve_ivp(
+        lambda _, c: [-2 * c[0] ** 2, c[0] ** 2 - 0.4 * c[1]], (0, 6), [1, 0], t_eval=t, rtol=1e-9
+    ).y
+    first, second = pk.Unknown("first", 0.01, 100), pk.Unknown("second", 0.01, 100)
+    model = pk.PhysicsInformedRegressor([dt(u) + 2 * first * u**2, dt(v) - first * u**2 + second * v], observed=[v])
+    model.fit(t, truth[1] + np.random.default_rng(0).normal(0, 0.002, len(t)))
+    assert abs(model.unknowns_["second"] - 0.4) < 3 * model.unknowns_std_["second"] < 0.1
+
+
+def test_slips_in_a_statement_are_refused():
+    with pytest.raises(ValueError, match="no =="):
+        pk.PhysicsInformedRegressor(dx(u) == u).fit(POINTS, POINTS[:, 0])
+    model = pk.PhysicsInformedRegressor().fit(POINTS, POINTS[:, 0])
+    with pytest.raises(ValueError, match="derivative of a coefficient"):
+        model.predict(POINTS, operator=dx(pk.coefficient(np.linalg.norm)))
+
+
+def test_columns_of_y_go_by_name_and_a_score_skips_gaps(flow):
+    X, y, model = flow
+    sound = np.arange(len(X)) != 200
+    assert model.score(X[sound], pd.DataFrame({"v": y[sound, 1], "u": y[sound, 0]})) > 0.99

@@ -153,3 +153,21 @@ def test_the_tapers_of_a_grid_add_up_to_one(shape):
     rows = Rows.at(np.random.default_rng(5).uniform([3, -1], [9, 0], (500, 2)))
     windows = Grid(rows, 500, pk.Box([3, -1], [9, 0])).windows(np.array(shape))
     np.testing.assert_allclose(sum(window.taper(rows) for window in windows), 1, atol=1e-12)
+
+
+def test_sensors_offsets_do_not_take_the_seasons_gradient():
+    X, rng = mesh(np.arange(0, 90, 1 / 32), [0.05, 0.15, 0.3, 0.6]), np.random.default_rng(6)
+    offsets, sensors = np.array([0.1, -0.2, 0.15, -0.05]), np.arange(len(X)) % 4
+    model = pk.PhysicsInformedRegressor(dt - 0.04 * dz**2)
+    model.fit(X, soil(X) + offsets[sensors] + rng.normal(0, 0.05, len(X)), sensors=sensors)
+    judge(model, X[::7], soil(X[::7]), 0.12)
+    np.testing.assert_allclose([model.offsets_[sensor] for sensor in range(4)], offsets, atol=0.12)
+
+
+def test_a_covariate_counts_far_from_the_rows_too():
+    rng = np.random.default_rng(7)
+    x, height = rng.random((2, 100, 1))
+    model = pk.PhysicsInformedRegressor().fit(
+        x, np.ravel(np.sin(9 * x) + 5 * height) + rng.normal(0, 0.01, 100), covariates=height
+    )
+    assert np.diff(model.predict([[30], [30]], covariates=[[0], [1]])) == pytest.approx(5, rel=0.01)
