@@ -44,12 +44,38 @@ def test_defaults_on_a_stream():
     (X, y), model = readings(6000), pk.PhysicsInformedRegressor(HEAT)
     for rows in np.split(np.arange(6000), 6):
         model.partial_fit(X[rows], y[rows])
-    with pytest.raises(ValueError, match=r"row 0 of X .* domain="):
-        model.partial_fit([[2, 1]], [0])
     assert model.domain_ == pk.Box(X[:1000].min(axis=0), X[:1000].max(axis=0))
     batch = pk.PhysicsInformedRegressor(HEAT, domain=model.domain_).fit(X, y)
     np.testing.assert_allclose(model.predict(GRID), batch.predict(GRID), atol=1e-5)
     assert squared_error(model) < 5e-5
+
+
+def test_a_stream_in_order_of_time_needs_no_domain():
+    (X, y), model = readings(3000), pk.PhysicsInformedRegressor(HEAT)
+    X, y = X[order := np.argsort(X[:, 0])], y[order]
+    for rows in np.split(np.arange(3000), 30):
+        model.partial_fit(X[rows], y[rows])
+        with pytest.raises(ValueError, match="y has NaN"):
+            model.partial_fit([[1e6, 0]], [np.nan])
+    batch = pk.PhysicsInformedRegressor(HEAT).fit(X, y)
+    assert model.domain_ == batch.domain_
+    np.testing.assert_allclose(model.predict(GRID), batch.predict(GRID), atol=1e-9)
+    with pytest.raises(ValueError, match=r"row 0 of X .* domain="):
+        model.set_params(domain=batch.domain_).partial_fit([[1e6, 0]], [0])
+
+
+@pytest.mark.parametrize("kept", [False, True])
+def test_outliers_keep_their_numbers_as_chunks_join_the_sums(kept, monkeypatch):
+    monkeypatch.setattr("physkern.inference.fitting.outgrows_a_stream", lambda *_: kept)
+    monkeypatch.setattr("physkern.inference.constants.BATCH_ROWS", 100_000)
+    monkeypatch.setattr("physkern.data.screening._BLOCK", 30_000)
+    (X, y), model = readings(150_000), pk.PhysicsInformedRegressor(HEAT, domain=SLAB)
+    bad, weights = [7, 40_001, 95_002, 149_999], np.arange(len(y)) % 3
+    y[bad] = -9999
+    for rows in np.split(np.arange(len(y)), 25):
+        model.partial_fit(X[rows], y[rows], weights[rows] > 0)
+    assert set(bad) <= set(model.outliers_) and len(model.outliers_) < 7
+    assert model.n_samples_seen_ == 100_000
 
 
 @pytest.mark.parametrize("change", [{"modes": 20}, {"domain": SLAB}, {"lambda_sobolev": 1e-20}])

@@ -315,7 +315,8 @@ class PhysicsInformedRegressor(Regressor):
             elif self._linear(()) is None:
                 self._keep(self._coupled(rows, columns), columns, rows.dimension)
             else:
-                self._keep(Fit.begun(self._request(rows, columns, None), rows), columns, rows.dimension)
+                request = self._request(rows, columns, None)
+                self._keep(Fit(request).extended(request, rows), columns, rows.dimension)
         return self
 
     def _arguments(self) -> list[Any]:
@@ -380,7 +381,7 @@ class PhysicsInformedRegressor(Regressor):
             basis = basis.with_constant()
         solver = choice(self.solver, "solver", "auto", "cholesky", "cg")
         noise = choice(self.noise, "noise", "auto", "white", "robust")
-        return Request(problem, settings, basis, solver, rows.target_shape, self.prior, noise)
+        return Request(problem, settings, basis, solver, rows.target_shape, self.prior, noise, self.domain is None)
 
     def predict(
         self,

@@ -75,7 +75,7 @@ def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
     hypothesis = best.hypothesis
     decided = ranked(hypothesis.components, hypothesis.values, hypothesis.basis.torus.stretch, least, most)
     functions = max(hypothesis.size, min(2 * len(decided.frequencies), len(rows)))
-    if lost_detail(best.point, search.lost is not None):
+    if lost_detail(best.point, search.is_cut_short):
         functions = max(functions, min(constants.MOST_EXACT, len(rows)))
     unexplained = noise / float(few.all_weights.mean() * few.y[0].var() + noise)
     return Sketch(noise, unexplained, hypothesis, functions, suspects)

@@ -28,6 +28,7 @@ class Instrument:
     spans: np.ndarray | None = None  # from the start of each segment to its end
     areas: np.ndarray | None = None  # of domains
     gain: float = 1.0
+    pooled: float = 1.0  # the rows of which each reading is the mean
 
     @classmethod
     def of(cls, rows: Rows, shares_errors: bool) -> Instrument:

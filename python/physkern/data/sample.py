@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,6 +41,23 @@ class Sample:
             kept = min(1, SAMPLE_ROWS / total) / min(1, SAMPLE_ROWS / part.drawn_from)
             parts.append(part.rows.take(np.flatnonzero(rng.random(len(part.rows)) < kept)).renumbered(offset))
         return Sample(Rows.joined(parts), total)
+
+    def with_idle_rows(self) -> Rows:
+        """All the rows of a whole sample, in their places. Those of zero weight hold zeros."""
+        rows, places = replace(self.rows, numbers=None), np.asarray(self.rows.numbers)
+        if len(rows) == self.drawn_from:
+            return rows
+
+        def spread(column: np.ndarray) -> np.ndarray:
+            whole = np.zeros(self.drawn_from, column.dtype)
+            whole[places] = column
+            return whole
+
+        return replace(rows, x=list(map(spread, rows.x)), y=list(map(spread, rows.y)), weights=spread(rows.all_weights))
+
+    def used_weight(self, heaviest: float) -> float:
+        """The share of the weights that is left once they are cut down to the heaviest."""
+        return float(np.minimum(self.rows.all_weights, heaviest).sum() / self.rows.all_weights.sum())
 
     def heaviest_weight(self) -> float:
         """The weight at which a reading is as good as exact. More would drown the other rows in rounding errors."""

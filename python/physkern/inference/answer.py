@@ -170,7 +170,7 @@ class GlobalAnswer(Answer):
         return _Found(np.arange(self.request.targets), best, search.doubts(best), outliers)
 
     def _diagnose(self, search: Search, best: Candidate) -> None:
-        detail = lost_detail(best.point, search.lost is not None)
+        detail = lost_detail(best.point, search.is_cut_short)
         self.detail = max(self.detail, detail)
         self.complaints += complaints(best, detail)
 
@@ -249,7 +249,7 @@ class GlobalAnswer(Answer):
         if count <= constants.MOST_SEPARATE_TARGETS:
             return list(np.arange(count)[:, None])
         task = self._task()
-        plain = Search(task, Matern("field", task.problem.domain.dimension), self.request.basis).plain().point
+        plain = Search(task, Matern("field", task.problem.domain.dimension), self.request.basis).plain.point
         levels = np.log(plain.noise / (plain.model.variance + plain.noise))
         step = max(1.0, np.ptp(levels) / (constants.MOST_SEPARATE_TARGETS - 1))
         bins = np.rint((levels - np.median(levels)) / step)

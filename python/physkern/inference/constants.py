@@ -74,6 +74,11 @@ SCREENED_ROWS = 1500  # of a sample, to which a first reference is fitted
 MOST_REVIEWS = 4  # nearly all verdicts stand after two; more only pass borderline rows back and forth
 UNCHANGED_NOISE = 2.0  # a factor of its variance, within which a fit with outliers is a good start for one without
 
+# Bins, whose means stand for rows that share errors and are too many to hold.
+FIRST_BINS = 1200  # of all series together; they double until they blur no detail
+FEWEST_BINS = 30  # of one series. With more sensors than that allows, their offsets average out as noise does.
+FEWEST_SHARES = 2  # of a station's rows; their difference tells the noise from what all of them share
+
 # Double precision. Σ A_kk v_k times ε bounds the rounding error in a determinant.
 STRONGEST = math.log(1e12)
 UNSOLVABLE = math.log(1e13)  # beyond it the evidence is rounding error, and the optimiser steps back

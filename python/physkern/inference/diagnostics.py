@@ -14,7 +14,7 @@ from physkern.inference.evidence import Point
 from physkern.inference.objective import Candidate
 from physkern.model.operators import IDENTITY, Bounds
 from physkern.results.field import Field
-from physkern.support.errors import ConvergenceWarning, RangeWarning, ResolutionWarning, warn
+from physkern.support.errors import ConvergenceWarning, RangeWarning, ResolutionWarning
 from physkern.support.rows import Rows
 
 _NOISE_SHARE = 0.01  # of the variance of y, under which a fit of few rows is good whatever is left
@@ -54,14 +54,22 @@ def ends_of_ranges(unknowns: Iterable[Bounds], values: Mapping[str, float]) -> I
             yield Complaint(message, RangeWarning)
 
 
-def check_stream(sample: Rows, gate: Gate, count: int) -> None:
+def leaks_of_a_stream(sample: Rows, gate: Gate, count: int) -> Iterator[Complaint]:
     """Outliers that a stream let through are in its sums for good. Its sample shows whether there are any."""
     if found := np.count_nonzero(abs(gate.excesses(sample)) > _CLEAR_EXCESS):
-        warn(
+        yield Complaint(
             f"about {round(found * count / len(sample)):,} rows that look like outliers passed into the stream's sums "
             "before anything could show it, and cannot be taken out; pass larger chunks, or fit all the rows at once",
             ResolutionWarning,
         )
+
+
+def only_a_sample(kept: int, count: int) -> Complaint:
+    return Complaint(
+        "the rows of each sensor share errors, for which a stream's sums cannot allow, so the fit is that of a sample "
+        f"of {kept:,} of its {count:,} rows; fit all the rows at once to use them all",
+        ResolutionWarning,
+    )
 
 
 def lost_detail(point: Point, is_cut_short: bool) -> float:

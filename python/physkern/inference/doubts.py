@@ -32,7 +32,9 @@ class Doubts:
     def of(cls, best: Candidate, outside: np.ndarray | float = 0.0) -> Doubts:
         """`outside` is the precision that other rows give to the unknowns."""
         point, model = best.point, best.model
-        inflation = 1.0 if model.known_noise else student_inflation(model.count - point.dimension)
+        inflation = 1.0
+        if not model.known_noise:  # the noise is a mean over all the rows, but only `point.count` are free to show it
+            inflation = student_inflation(model.count - point.dimension) * model.count / max(point.count, 1)
         spectrum = model.basis, model.spectral(point.variances)[: model.basis.size]
         if not isinstance(point, ExactPoint) or not model.parameters:
             return cls(inflation, None, _tail(point), {}, spectrum)

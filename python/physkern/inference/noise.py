@@ -24,6 +24,7 @@ class SharedError:
     instrument: int
     is_certain: bool = False  # it is then never dropped
     is_of_repeats: bool = False
+    pooled: float = 1.0  # the rows of which each reading is the mean
 
     @property
     def size(self) -> str:
@@ -35,14 +36,15 @@ class SharedError:
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        size = Parameter(self.size, *(constants.STATION_VARIANCE if self.is_of_repeats else constants.SHARED_VARIANCE))
+        centre, spread = constants.STATION_VARIANCE if self.is_of_repeats else constants.SHARED_VARIANCE
+        size = Parameter(self.size, centre + math.log(self.pooled), spread)
         return (size, Parameter(self.memory, *constants.MEMORY)) if self.kind == "drift" else (size,)
 
 
 def possible_offsets(instruments: Sequence[Instrument]) -> tuple[SharedError, ...]:
     """Labelled sensors are certain to have them."""
     return tuple(
-        SharedError("offset", number, series.labels is not None, series.times is None)
+        SharedError("offset", number, series.labels is not None, series.times is None, instrument.pooled)
         for number, instrument in enumerate(instruments)
         if (series := instrument.series) is not None and len(series.starts) > 1
     )

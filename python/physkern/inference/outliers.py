@@ -40,6 +40,11 @@ def threshold(outliers: int, rows: int) -> float:
     return size
 
 
+def robust_spread(residuals: np.ndarray) -> float:
+    """Their standard deviation, but for a few blunders."""
+    return _MAD * float(np.median(abs(residuals)))
+
+
 def gross(rows: Rows) -> np.ndarray:
     """A mask of the rows that are far from their neighbours' median, for the spread both there and overall."""
     if len(rows) <= 2 * _NEIGHBOURS:
@@ -92,14 +97,18 @@ class Verdict(NamedTuple):
         limit = leniency * threshold(int(self.aside.sum()), count * len(point.noise))
         is_far = abs(judged.scores) > limit
         doubts = 1 + (constants.FIELD_TAILS - 1) * judged.of_field
-        is_real = self.cleared.copy()
+        is_borne_out = np.zeros(count, bool)
         if is_far.any() and instrument.is_at_points and np.count_nonzero(~is_far) > _NEIGHBOURS:
             rows, loud = instrument.rows, np.flatnonzero(abs(judged.scores) > constants.LOUD)
             roughness = _roughness(rows, judged.values, judged.fitted, is_far) / judged.variances[is_far]
             doubts[is_far] += np.minimum(roughness, constants.MOST_ROUGHNESS)
-            is_real[loud] |= borne_out(rows.take(loud), judged.scores[loud], rows, count, self.aside[loud])
-        # A row in the fit has bent the prior its way, so it is tried aside, until such a trial has shown a sharp field.
-        is_real |= judged.scores**2 <= limit**2 * np.where(self.aside | self.cleared.any(), doubts, 1)
+            is_borne_out[loud] = borne_out(rows.take(loud), judged.scores[loud], rows, count, self.aside[loud])
+        # A row in the fit has bent the prior its way, so it is tried aside, unless a sharper one has passed that trial.
+        is_tried = self.aside | (abs(judged.scores) <= abs(judged.scores[self.cleared]).max(initial=0))
+        is_real = self.cleared | is_borne_out | (judged.scores**2 <= limit**2 * np.where(is_tried, doubts, 1))
+        # What a fit says of the field's bends is no defence while that fit still holds a blunder.
+        if (~is_real & ~self.aside).any():
+            is_real &= ~(is_far & self.aside) | is_borne_out
         may_have_outliers = count > _NEIGHBOURS and np.count_nonzero(~is_real) < count / 2
         return Verdict(~is_real & may_have_outliers, is_far & is_real & (self.aside | self.cleared), is_far)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from physkern.assembly.sobolev import sobolev_weights
+from physkern.data.sample import Sample
 from physkern.data.sums import COARSEST_TOLERANCE, FINEST_TOLERANCE
 from physkern.inference import constants
 from physkern.inference.hypothesis import Hypothesis
@@ -31,6 +32,7 @@ class ChosenPrior:
     groups: tuple[tuple[np.ndarray, Hypothesis], ...]  # with windows, those of the coarse fit
     windows: tuple[tuple[Window, ChosenPrior], ...] = ()
     unknowns: tuple[dict[str, float], dict[str, float]] | None = None  # that windows share, and their standard errors
+    bins: int = 0  # for each sensor, if their means stood for the rows
 
     @property
     def size(self) -> int:
@@ -52,6 +54,7 @@ class Request:
     target_shape: tuple[int, ...]
     prior: ChosenPrior | None = None
     noise: str = "auto"
+    infers_domain: bool = False  # from the rows
 
     def __post_init__(self) -> None:
         if self.basis is None:
@@ -98,6 +101,10 @@ class Request:
         corner = (2 * np.pi * np.array(self.basis.extent) * settings.length_scale / torus.period)[None] ** 2
         penalty = settings.lambda_sobolev * torus.volume * sobolev_weights(corner, settings.smoothness)[0]
         return float(np.clip(_MARGIN * penalty, FINEST_TOLERANCE, COARSEST_TOLERANCE))
+
+    def heaviest(self, sample: Sample) -> float:
+        """The weight above which rows count no more. A given λ means the risk exactly as it is stated."""
+        return sample.heaviest_weight() if np.isnan(self.settings.lambda_sobolev) else np.inf
 
     def without_beliefs(self) -> Request:
         return self._about(self.problem.without_beliefs())

@@ -49,7 +49,7 @@ def _of_held_rows(task: Task, searcher: Callable[[Task], Search], is_rough: bool
     while True:
         kept = [each.take(np.flatnonzero(~own.aside)) for each, own in zip(instruments, verdicts, strict=True)]
         search = searcher(replace(task, source=HeldSource(kept)))
-        best = search.resumed(best) if best and is_final else search.rough()
+        best = search.resumed(best) if best and is_final else search.rough
         is_final |= search.is_direct
         found, is_settled = _judged(best, instruments, verdicts, reviews, 1 if is_final else constants.ROUGH_LENIENCY)
         if is_settled and not is_final and not is_rough:

@@ -35,6 +35,7 @@ from physkern.inference.starts import (
 )
 from physkern.spaces.basis import Basis
 from physkern.spaces.torus import Torus
+from physkern.support.cache import cached_property
 from physkern.support.errors import IllConditionedError
 from physkern.support.progress import progress
 
@@ -72,6 +73,11 @@ def _solvable(task: Task, hypothesis: Hypothesis, frees_errors: bool | None = No
     raise IllConditionedError("the system is singular in double precision; raise lambda_sobolev, or lower the weights")
 
 
+def _worst_start(best: Candidate) -> float:
+    """From which a fit with drift may yet overtake one whose field has all the freedom to follow it."""
+    return best.value + best.point.dimension + constants.DRIFT_MARGIN
+
+
 def _ignores_physics(point: Point) -> bool:
     problem = point.model.problem
     relative = problem.residuals(point.field, point.model.unknowns(point.values), problem.domain.scatter(256))[1]
@@ -96,7 +102,6 @@ class Search:
         self._chosen = chosen
         self._adapts = adapts
         self._given = list(given)
-        self._rough: Candidate | None = None
         self._task = task
         self._component = component
         self._is_rich = may_add_components and isinstance(component, Matern)
@@ -106,32 +111,41 @@ class Search:
         self._budget = min(budget, constants.MOST_FUNCTIONS if task.may_iterate else constants.MOST_EXACT)
         self.is_direct = chosen is not None or budget <= constants.ROUGH_FUNCTIONS  # so the rough fit is the last
         self._work = 0.0
-        self.lost: Hypothesis | None = None  # what a budget kept out of the last round
+        self.is_cut_short = False  # whether a budget kept worthwhile functions out of the last round
 
+    @cached_property
     def rough(self) -> Candidate:
         """A fit with no beliefs and few functions, from which the others start."""
         if self._chosen is not None:
-            return self.run()
-        if self._rough is None:
-            self._rough = self.refined(self.plain(), constants.ROUGH_FUNCTIONS) if self._budget else self.plain()
-        return self._rough
+            best = self._last_exact = _solvable(self._task, self._chosen, False if self._adapts else None)
+            return self._adapted(best) if self._adapts else minimise(best, steps=0)
+        return self.refined(self.plain, constants.ROUGH_FUNCTIONS) if self._budget else self.plain
+
+    def rough_with_drift(self, has_beliefs: bool) -> Candidate | None:
+        """The same for sensors that drift, unless that is hopeless. Once a field has followed a drift, it keeps it."""
+        if not (drifts := possible_drifts(self._task.source.instruments, has_beliefs)):
+            return None
+        start = self.plain.hypothesis.with_errors((*self.plain.hypothesis.errors, *drifts))
+        smooth = self._optimised(start)
+        is_hopeless = smooth.value > min(self.plain.value - constants.DRIFT_MARGIN, _worst_start(self.rough))
+        return None if is_hopeless else self.refined(smooth, constants.ROUGH_FUNCTIONS)
 
     def resumed(self, last: Candidate) -> Candidate:
         """From what was found for nearly the same rows, unless those that are now set aside had distorted it."""
         if self._chosen is not None:
-            return self.run()
+            return self.rough
         known = {p.name: p.centre for p in noise_weights(self._task.source) if not p.spread}
         best = minimise(_solvable(self._task, last.hypothesis.with_values(known), True))
         is_distorted = (last.point.noise > constants.UNCHANGED_NOISE * best.point.noise).any()
         return self.run() if is_distorted else self.refined(best)
 
     def run(self) -> Candidate:
-        if self._chosen is not None:
-            best = self._last_exact = _solvable(self._task, self._chosen, False if self._adapts else None)
-            return self._adapted(best) if self._adapts else minimise(best, steps=0)
         if self.is_direct:
-            return self.rough()
-        return self._with_shared_errors(self._with_untested_physics(self._under_the_beliefs()))
+            return self.rough
+        if drifting := self.rough_with_drift(bool(stated_beliefs(self._task))):
+            drifting = self._under_the_beliefs(drifting, constants.ROUGH_FUNCTIONS)
+        best = self._with_untested_physics(self._under_the_beliefs(self.rough, self._budget, drifting))
+        return self._with_shared_errors(best, drifting)
 
     def _adapted(self, start: Candidate) -> Candidate:
         """It is refined only if the steps have not brought it back to about the functions that it has."""
@@ -145,14 +159,13 @@ class Search:
         wider = self._resolved(best.hypothesis, best, self._budget)
         return self.refined(minimise(best)) if wider.gain > best.point.dimension + constants.WORTHWHILE else best
 
-    def _under_the_beliefs(self) -> Candidate:
-        task, plain = self._task, self.rough()
-        start = plain.hypothesis
+    def _under_the_beliefs(self, plain: Candidate, budget: int, rival: Candidate | None = None) -> Candidate:
+        task, start = self._task, plain.hypothesis
         if task.source.instruments and may_stretch(task, start, self._ceiling):
             start = widened(task, plain.point)
         if not (beliefs := stated_beliefs(task)):
             wide = plain if start is plain.hypothesis else self._optimised(start)
-            return self.refined(wide)
+            return self.refined(wide, budget, rival)
         start = replace(start, beliefs=beliefs)
         start = with_given_detail(start, plain.point, self._given, self._ceiling is None)
         if task.problem.unknowns:
@@ -163,10 +176,10 @@ class Search:
         first = self._optimised(other)
         strong = self._optimised(with_strength(task, start, constants.STRONG_START))
         if not other.faces:
-            return self._with_averaged_physics(self.refined(_most_probable([first, strong])))
-        best = self.refined(first)
+            return self._with_averaged_physics(self.refined(_most_probable([first, strong]), budget, rival))
+        best = self.refined(first, budget, rival)
         if strong.value < first.value:
-            strong = self.refined(strong, rival=best)
+            strong = self.refined(strong, budget, best)
         return self._with_averaged_physics(strong) if self.gain(best, strong) > 0 else best
 
     def _with_untested_physics(self, best: Candidate) -> Candidate:
@@ -179,7 +192,7 @@ class Search:
             return best
         field = hypothesis.components[0]
         assert isinstance(field, Matern)
-        start = replace(self.rough().hypothesis, beliefs=stated_beliefs(task))
+        start = replace(self.rough.hypothesis, beliefs=stated_beliefs(task))
         shortest = min(start.values[name] for name in field.lengths)
         start = start.with_values(dict.fromkeys(field.lengths, shortest) | {field.order: constants.ORDER[0]})
         start = start.with_values(
@@ -196,9 +209,11 @@ class Search:
                 return each
         return best
 
-    def _with_shared_errors(self, best: Candidate) -> Candidate:
-        """Drift is tried last, as it would pass for any detail that a basis still lacks."""
+    def _with_shared_errors(self, best: Candidate, drifting: Candidate | None) -> Candidate:
+        """Drift is tried again beside all the detail, since it passes for any that a basis still lacks."""
         task, hypothesis = self._task, best.hypothesis
+        if drifting and drifting.value < best.value:
+            return self.refined(drifting)
         if not best.model.is_exact:
             return best
         if any(error.size not in best.model.index for error in hypothesis.errors):
@@ -208,10 +223,8 @@ class Search:
             return best
         start = best.hypothesis.with_errors((*possible_offsets(task.source.instruments), *drifts))
         starts = [start, with_strength(task, start, constants.STRONG_START)][: 1 + bool(best.model.chosen_beliefs)]
-        # A start still gives the field all the freedom with which it followed the drift.
-        worst = best.value + best.point.dimension + constants.DRIFT_MARGIN
         trials = (_solvable(task, each, True) for each in starts)
-        trial = _most_probable([best, *(minimise(each) for each in trials if each.value < worst)])
+        trial = _most_probable([best, *(minimise(each) for each in trials if each.value < _worst_start(best))])
         return best if trial is best else self.refined(trial)
 
     def _with_averaged_physics(self, best: Candidate) -> Candidate:
@@ -224,6 +237,7 @@ class Search:
         trial = self._optimised(with_strength(task, start, strength, AVERAGED_PHYSICS))
         return trial if trial.value < best.value else best
 
+    @cached_property
     def plain(self) -> Candidate:
         """The first fit, with no beliefs."""
         start = plain_start(self._task, self._first_basis(), self._component)
@@ -245,7 +259,7 @@ class Search:
     def refined(
         self, best: Candidate, budget: int = constants.MOST_FUNCTIONS, rival: Candidate | None = None
     ) -> Candidate:
-        """It gives up once a round gains less than it is still behind a rival."""
+        """It gives up once a costly round gains less than it is still behind a rival."""
         budget = min(budget, self._budget)
         is_paying = True
         for _ in progress(range(constants.MOST_ROUNDS), "choosing settings"):
@@ -271,10 +285,10 @@ class Search:
                 if self.gain(best, trial) < -worthwhile:
                     continue
             else:
-                self.lost = wider.hypothesis if is_paying and wider.lost > worthwhile else None
+                self.is_cut_short = is_paying and wider.lost > worthwhile
                 break
             gained, best = self.gain(best, trial), trial
-            if rival and gained < self.gain(best, rival):
+            if rival and best.hypothesis.size > constants.ROUGH_FUNCTIONS and gained < self.gain(best, rival):
                 break
         return best
 
@@ -338,4 +352,4 @@ class Search:
 def plain_spectrum(task: Task) -> Point:
     """The fit of a single Matérn spectrum."""
     search = Search(task, Matern("field", task.problem.domain.dimension), None, may_add_components=False)
-    return search.refined(search.plain(), constants.GIVEN_FUNCTIONS).point
+    return search.refined(search.plain, constants.GIVEN_FUNCTIONS).point

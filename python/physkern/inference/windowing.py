@@ -17,6 +17,7 @@ import numpy as np
 from physkern.data.sample import SAMPLE_ROWS
 from physkern.inference import constants
 from physkern.inference.answer import Answer, GlobalAnswer
+from physkern.inference.binning import binned
 from physkern.inference.diagnostics import ends_of_ranges
 from physkern.inference.layout import Grid, Window, around_clumps
 from physkern.inference.posterior import WindowedPosterior
@@ -50,6 +51,8 @@ class _Plan(NamedTuple):
 def answered(request: Request, record: Record) -> Answer:
     if request.prior is not None and request.prior.windows:
         return _as_chosen(request, request.prior, record)
+    if of_bins := binned(request, record):
+        return of_bins
     if not request.may_split or request.prior is not None:
         return _whole(request, record)
     clumps = around_clumps(record.sample.rows, request.problem.domain)

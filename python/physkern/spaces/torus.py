@@ -64,6 +64,10 @@ class Torus:
         """The same guard, for work that the core does not do in one pass."""
         self._wider_axes(rows, anywhere=False)
 
+    def is_near(self, lower: np.ndarray, upper: np.ndarray) -> bool:
+        """Whether rows in this box would pass the guard without a word."""
+        return bool(self._beyond(np.array([lower, upper])).max() <= _QUIET_REACH)
+
     def _wider_axes(self, rows: Rows, anywhere: bool) -> np.ndarray:
         least, greatest = rows.bounds()
         axes = self._axes.copy()
