@@ -147,6 +147,18 @@ def test_frames_on_a_cluster_with_defaults(client):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_windows_are_fitted_on_the_cluster(client, monkeypatch):
+    t = np.arange(0, 2500, 1 / 12)[:, None]
+    y = np.sin(t[:, 0] / 900) + np.sin(2 * np.pi * t[:, 0]) + np.random.default_rng(0).normal(0, 0.1, len(t))
+    (dt,) = pk.partials(1)
+    model = pk.PhysicsInformedRegressor(dt * (dt**2 + 4 * np.pi**2))
+    batch = model.fit(t, y).predict(t[::7])
+    monkeypatch.delattr("physkern.data.rowset.in_parallel")
+    model.fit(da.from_array(t, (7000, 1)), da.from_array(y, 7000))
+    assert "windows" in model.summary().settings
+    np.testing.assert_allclose(model.predict(t[::7]), batch, atol=1e-3)
+
+
 def test_a_killed_worker_changes_nothing(client, tmp_path):
     def die_once(block, block_id=None):
         if block_id == (9,) and not (tmp_path / "killed").exists():

@@ -50,8 +50,11 @@ def test_a_long_logger_record(logger):
 
 
 def test_an_outage_of_all_sensors_has_wide_bars(logger):
-    points = mesh(np.arange(70, 80, 0.07), [0.14])
-    judge(logger[2], points, soil(points), 4)
+    shallow, deep = (mesh(np.arange(70, 80, 0.07), [depth]) for depth in (0.06, 1.4))
+    judge(logger[2], shallow, soil(shallow), 5, 0.9)
+    judge(logger[2], shallow, soil(shallow, 1), 15, 0.9, operator=dt)
+    near, far = (logger[2].predict(points, True, dt)[1].mean() for points in (shallow, deep))
+    assert far < near / 5
 
 
 def test_derivatives_are_those_of_the_blended_field(logger):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from physkern.data.partitions import as_graph_value, is_frame, paired_blocks, read_pieces, run_tasks, with_whole_rows
-from physkern.data.rowset import LocalRows, Result, RowSet
+from physkern.data.rowset import Job, LocalRows, Result, RowSet
 from physkern.support.native import one_thread
 from physkern.support.rows import Rows
 from physkern.support.tables import as_points, as_readings, columns_of, is_dask, numeric
@@ -55,6 +55,23 @@ class LazyRows(RowSet):
 
     def gather(self) -> Rows:
         return Rows.joined(self.reduce(lambda rows: [rows], operator.add))
+
+    def each(self, work: Callable[[Job], Result], jobs: Sequence[Job], label: str) -> list[Result]:
+        if not jobs:
+            return []
+        shared = as_graph_value(work)
+        # Dask would search a bare job for keys, and take it apart.
+        tasks = [(_on_job, shared.key, functools.partial(_itself, job)) for job in jobs]
+        return run_tasks(tasks, [shared], operator.add)
+
+
+def _itself(job: Job) -> Job:
+    return job
+
+
+def _on_job(work: Callable[[Job], Result], job: Callable[[], Job]) -> list[Result]:
+    with one_thread():
+        return [work(job())]
 
 
 def _read_block(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from physkern.support.rows import Rows
 
 _PAIRS = 1000
 _KEY_BITS = 60
+_CLEAR_CORRELATION = 6.0  # over the root of the count of pairs; chance gives about 1.3
 
 
 class Shared(NamedTuple):
@@ -18,6 +20,10 @@ class Shared(NamedTuple):
     correlation: float
     variance: float
     pairs: int
+
+    @property
+    def is_clear(self) -> bool:
+        return self.correlation * math.sqrt(self.pairs) > _CLEAR_CORRELATION
 
 
 def close_pairs(rows: Rows) -> tuple[np.ndarray, np.ndarray]:

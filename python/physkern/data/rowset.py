@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -18,7 +18,9 @@ from physkern.spaces.basis import Basis
 from physkern.spaces.torus import Torus
 from physkern.support.progress import progress
 from physkern.support.rows import Rows
+from physkern.support.threads import in_parallel
 
+Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _ROWS_PER_CALL = 1 << 26  # between updates of the progress bar
@@ -36,6 +38,10 @@ class RowSet(ABC):
     @abstractmethod
     def gather(self) -> Rows:
         """All of them, in memory."""
+
+    def each(self, work: Callable[[Job], Result], jobs: Sequence[Job], label: str) -> list[Result]:
+        """Does independent jobs on the cores that hold the rows."""
+        return in_parallel(work, jobs, label)
 
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """Of the rows of non-zero weight."""
@@ -90,6 +96,9 @@ class _Changed(RowSet):
 
     def gather(self) -> Rows:
         return self._change(self._rows.gather())
+
+    def each(self, work: Callable[[Job], Result], jobs: Sequence[Job], label: str) -> list[Result]:
+        return self._rows.each(work, jobs, label)
 
 
 class SomeTargets(_Changed):

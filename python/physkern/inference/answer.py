@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from physkern.inference import constants
+from physkern.inference.descent import optimised
 from physkern.inference.diagnostics import Complaint, complaints, lost_detail
 from physkern.inference.doubts import Doubts
 from physkern.inference.exact import ExactPoint
@@ -24,7 +25,7 @@ from physkern.inference.posterior import GlobalPosterior, Group, Posterior
 from physkern.inference.problem import Problem, Settings
 from physkern.inference.request import ChosenPrior, Request
 from physkern.inference.review import Outcome, reviewed
-from physkern.inference.search import Search, optimised, plain_spectrum, trimmed
+from physkern.inference.search import Search, plain_spectrum, trimmed
 from physkern.inference.source import Source
 from physkern.inference.spectra import Matern, Sobolev
 from physkern.inference.starts import moved, plain_start, stated_beliefs

@@ -10,6 +10,7 @@ import numpy as np
 
 from physkern.data.bins import Bins, Sensors
 from physkern.data.instrument import Instrument
+from physkern.data.neighbours import shared_between
 from physkern.data.screening import Gate
 from physkern.inference import constants
 from physkern.inference.answer import GlobalAnswer
@@ -41,6 +42,8 @@ def binned(request: Request, record: Record) -> GlobalAnswer | None:
         return _answer(request, record, Bins(sensors, request.prior.bins), gate, sound) if request.prior.bins else None
     ladder = _ladder(sensors)
     if ladder and sensors.axis is not None:
+        if _share_fine_detail(sensors, sound):
+            return None
         rows, field = _pilot(request, sensors, sound)
         ladder = [bins for bins in ladder if _is_fine_enough(bins, rows, field, len(record))]
     for bins in ladder:
@@ -71,11 +74,20 @@ def _gate(sensors: Sensors, record: Record) -> Gate:
     return Gate(limit, np.zeros(targets), sensors.medians, record.heaviest)
 
 
+def _share_fine_detail(sensors: Sensors, sample: Rows) -> bool:
+    """Whether neighbours leave their running medians together. It spares an image the pilot."""
+    numbers, along = sensors.locate(sample)
+    order = np.lexsort([numbers, along])
+    pairs = np.flatnonzero((np.diff(along[order]) == 0) & (np.diff(numbers[order]) == 1))
+    residuals = (sample.values - sensors.medians(sample))[order]
+    return shared_between(residuals[pairs], residuals[pairs + 1]).is_clear
+
+
 def _pilot(request: Request, sensors: Sensors, sample: Rows) -> tuple[Rows, Field]:
     """The rows of a stretch in the middle, which are close enough to show fast cycles; and a rough fit of them."""
     order = np.argsort(sensors.locate(sample)[1], kind="stable")
-    first = max(0, len(sample) - constants.WINDOW_ROWS) // 2
-    rows = sample.take(order[first : first + constants.WINDOW_ROWS])
+    first = max(0, len(sample) - constants.FIRST_BINS) // 2
+    rows = sample.take(order[first : first + constants.FIRST_BINS])
     lower, upper = rows.bounds()
     domain = request.problem.domain
     problem = request.problem.without_beliefs().within(

@@ -90,12 +90,14 @@ STEP = 1e-4  # of central differences in a parameter
 TOLERANCE = 0.2  # a gain this small moves the fit by a fraction of its error bars
 TOLERANCE_PER_FUNCTION = 1e-3  # and so does this much for each function, whose steps cost the most
 APPROXIMATE_TOLERANCE = 0.03  # the same where the evidence itself is no more accurate
+UNFORESEEN = 0.3  # of a gain that was foreseen without a solve, about what is then still to be had
 LONGEST_STEP = 3.0  # in a logarithm; the objective is far from quadratic over more
 MOST_STEPS = 60  # five times what is usual
 
 # Resolution.
 LEAST_VARIANCE = 0.03  # of a wave that is kept; the rows would decide next to nothing of it
 GROWTH = 2.0  # of the count of functions in one round, which costs eight times the last
+LONGEST_LEAP = 50_000  # frequencies that join at once where the evidence is approximate, and its cost is linear
 LEAST_GAIN = 0.3  # that new functions must promise to be tried; a fit that takes them for noise promises too little
 SLOWEST_MODE = 0.18  # for those that round to zero; most of their variance is at the slow end
 FACES_LEAVE = 0.3  # of the first functions, where exact solutions carry the field

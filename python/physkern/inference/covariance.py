@@ -12,7 +12,7 @@ from physkern.inference.stationary import Density
 from physkern.model.operators import Operator, multipliers
 from physkern.solvers.dense import Cholesky, factorise, product
 from physkern.solvers.gaussian import Solver
-from physkern.solvers.variance import variances
+from physkern.solvers.variance import Variances
 from physkern.spaces.block import Block
 from physkern.spaces.space import Space
 from physkern.support.memory import row_blocks
@@ -37,9 +37,10 @@ class Covariance:
         self._space = space
         self.factor = factor
         self.exact_size = space.size
+        self._variances = Variances(space, factor)
 
     def variance(self, rows: Rows, operator: Operator) -> np.ndarray:
-        return variances(self._space, self.factor, rows, operator)
+        return self._variances(rows, operator)
 
     def between(self, left: Rows, right: Rows, operator: Operator) -> np.ndarray:
         gains = self.factor.solve(self._space.features(left, operator, anywhere=True).T)
@@ -67,7 +68,7 @@ class SplitCovariance(Covariance):
         exact = risk.restricted(self._low)
         super().__init__(Space(exact.basis), factorise(exact))
         self._whole, self._high, self._density = basis, ~basis.per_function(self._low), density
-        self._omega, self._penalty = basis.per_function(basis.omega)[self._high], penalty[self._high]
+        self._penalty = penalty[self._high]
 
     def variance(self, rows: Rows, operator: Operator) -> np.ndarray:
         out, pieces = super().variance(rows, operator), operator.pieces()
@@ -77,17 +78,20 @@ class SplitCovariance(Covariance):
         floor = self._penalty.min()
         logs = np.log(self._density.at(rows) + floor)
         knots = np.arange(np.floor(4 * logs.min()), np.ceil(4 * logs.max()) + 1) / 4
-        radii = self._whole.per_function(self._whole.radii(np.maximum(self._whole.extent, 1)))[self._high]
+        whole = self._whole
+        radii = whole.per_function(whole.radii(np.maximum(whole.extent, 1)))
         order = np.argsort(-radii)
+        # The exact block takes the rows to show its waves alone. They cannot tell them from others at its edge.
+        forgotten = np.full(whole.size, 1 / floor)
+        forgotten[self._high] = 1 / self._penalty
         with np.errstate(divide="ignore"):
             unseen = np.searchsorted(-radii[order], -_FORGOTTEN_PHASE / self._phases_from_rows(rows))
-        sides = [
-            (piece.symbol(self._omega), np.ravel(p)) for piece, p in zip(pieces, multipliers(pieces, rows), strict=True)
-        ]
+        omega = whole.per_function(whole.omega)
+        sides = [(piece.symbol(omega), np.ravel(p)) for piece, p in zip(pieces, multipliers(pieces, rows), strict=True)]
         for (left, p), (right, q) in itertools.product(sides, repeat=2):
             products = (left.conj() * right).real
-            table = [np.sum(products / (np.exp(knot) - floor + self._penalty)) for knot in knots]
-            in_gaps = np.cumsum(np.r_[0, (products / self._penalty)[order]])[unseen]
+            table = [np.sum(products[self._high] / (np.exp(knot) - floor + self._penalty)) for knot in knots]
+            in_gaps = np.cumsum(np.r_[0, (products * forgotten)[order]])[unseen]
             stationary = np.interp(logs, knots, table)
             out += p * q * np.where(abs(in_gaps) > abs(stationary), in_gaps, stationary)
         return out

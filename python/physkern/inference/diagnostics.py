@@ -19,7 +19,6 @@ from physkern.support.rows import Rows
 
 _NOISE_SHARE = 0.01  # of the variance of y, under which a fit of few rows is good whatever is left
 _FAINTEST = 1e-6  # of that variance; exact rows always leave smooth residuals
-_CLEAR_CORRELATION = 6.0  # over the root of the count of pairs; chance gives about 1.3
 _CLEAR_EXCESS = 1.6  # times the threshold for outliers, which the normal law never reaches
 _CROWDED = 0.02  # of the width, that holds nine rows in ten
 
@@ -86,9 +85,8 @@ def lost_detail(point: Point, is_cut_short: bool) -> float:
     if len(rows) < constants.WINDOW_ROWS and not is_cut_short and (point.noise < _NOISE_SHARE * model.variance).all():
         return 0.0
     shared = shared_residuals(point.field, rows)
-    is_clear = shared.correlation > _CLEAR_CORRELATION / np.sqrt(max(shared.pairs, 1))
     least = _FAINTEST * model.variance.min() + 2 * model.noise_floor.max()
-    return float(np.sqrt(shared.variance)) if is_clear and shared.variance > least else 0.0
+    return float(np.sqrt(shared.variance)) if shared.is_clear and shared.variance > least else 0.0
 
 
 def shared_residuals(field: Field, rows: Rows) -> Shared:

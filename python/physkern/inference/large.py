@@ -8,7 +8,6 @@ from typing import cast
 import numpy as np
 
 from physkern.assembly.forms import Diagonal, Form
-from physkern.assembly.integrals import mean_square
 from physkern.inference import constants
 from physkern.inference.evidence import Point, Slopes
 from physkern.inference.model import PHYSICS, Model
@@ -17,11 +16,13 @@ from physkern.inference.problem import prior_mean
 from physkern.inference.stationary import Density
 from physkern.inference.terms import FormQuadratic, Quadratic
 from physkern.solvers.cg import ConjugateGradients
+from physkern.spaces.basis import Basis
 from physkern.support.cache import cached_property
 from physkern.support.errors import ConvergenceError
 
 _LARGEST_COARSE = 3600
 _PATIENCE = 150  # iterations
+_FARTHEST_FORESEEN = 4.0  # a factor of the noise variance
 _SHARE = 0.1  # of the least gain that matters, that the error of a solve may take
 
 
@@ -48,6 +49,18 @@ def _squeeze(model: Model) -> float:
     return 1.0 if model.hypothesis.is_stationary else model.basis.torus.volume / model.problem.domain.volume
 
 
+def _carried(point: Point, basis: Basis) -> np.ndarray | None:
+    """Its coefficients for the waves that another basis has too."""
+    known = point.model.basis
+    if known.torus != basis.torus:
+        return None
+    shape = tuple(2 * np.maximum(known.extent, basis.extent) + 1)
+    _, old, new = np.intersect1d(known.offsets(shape), basis.offsets(shape), True, return_indices=True)
+    series = np.zeros((len(basis.frequencies), point.theta.shape[1]), complex)
+    series[new] = known.to_complex(point.theta[: known.size])[old]
+    return basis.to_real(series.conj())
+
+
 class LargePoint(Point):
     def __init__(self, model: Model, values: Values) -> None:
         super().__init__(model, values)
@@ -56,11 +69,12 @@ class LargePoint(Point):
         prior = prior_form(model, values)
         risk = data + prior
         # An error e in the field changes the evidence by about n e² / σ².
-        noise = latest.noise if latest else sums.variance / 100 + sums.noise_floor
+        near = latest or model.near
+        noise = near.noise if near else sums.variance / 100 + sums.noise_floor
         tolerance = np.sqrt(_SHARE * constants.APPROXIMATE_TOLERANCE * model.basis.size * noise / sums.count)
         tolerance = np.maximum(tolerance, 1e-6 * np.sqrt(sums.variance))
-        solver = ConjugateGradients(risk, mean_square(model.basis, model.problem.domain), _LARGEST_COARSE)
-        self.theta, error, _ = solver.solve(risk.rhs, tolerance, latest.theta if latest else None, _PATIENCE)
+        solver = ConjugateGradients(risk, None, _LARGEST_COARSE)
+        self.theta, error, _ = solver.solve(risk.rhs, tolerance, near and _carried(near, model.basis), _PATIENCE)
         if not (error <= 10 * tolerance).all():
             raise ConvergenceError("conjugate gradients do not converge with these weights; lower lambda_pde or modes")
         self.mean = prior_mean(prior, model.has_free_constant)
@@ -73,13 +87,17 @@ class LargePoint(Point):
             sums.noise_variance(data.rhs, fitted, self.theta, self.mean) - correction, sums.noise_floor
         )
 
-        self._density = latest._density if latest else Density(model.problem.domain, model.basis, sums)
-        self._local = local_precisions(model, values)
-        self._squeeze = _squeeze(model)
-        self._decided = self._density.average(lambda rho: rho / (rho + self._local))
-        determinants = self._density.average(lambda rho: np.log1p(rho / self._local).sum())
-        self.evidence = self.count * float(np.log(self.noise).sum()) + len(self.noise) * float(determinants)
+        self._set_evidence(latest._density if latest else Density(model.problem.domain, model.basis, sums))
         model.latest = self
+        model.near = None
+
+    def _set_evidence(self, density: Density) -> None:
+        self._density = density
+        self._local = local_precisions(self.model, self.values) if self.beliefs else 1 / self.variances
+        self._squeeze = _squeeze(self.model)
+        self._decided = density.average(lambda rho: rho / (rho + self._local))
+        determinants = density.average(lambda rho: np.log1p(rho / self._local).sum())
+        self.evidence = self.count * float(np.log(self.noise).sum()) + len(self.noise) * float(determinants)
 
     @cached_property
     def slopes(self) -> Slopes:
@@ -104,3 +122,22 @@ class LargePoint(Point):
     @property
     def dimension(self) -> float:
         return float(self._decided.sum())
+
+
+class ForeseenPoint(LargePoint):
+    """Under other spectra than the model's anchor, and with no solve: each wave responds as it would among rows of one
+    density. It serves where there are no beliefs.
+    """
+
+    def __init__(self, model: Model, values: Values) -> None:
+        Point.__init__(self, model, values)
+        anchor: LargePoint = model.anchor
+        rho = anchor._density.at_rows
+        response = (1 + rho * anchor.variances) / (1 + rho * self.variances)
+        pulls = anchor.precisions[:, None] * (anchor.theta - anchor.mean)
+        self.mean = anchor.mean
+        self.theta = anchor.theta + ((response * self.variances - anchor.variances)[:, None] * pulls)
+        self.noise = anchor.noise - np.einsum("k,kt->t", response * (self.variances - anchor.variances), pulls**2)
+        if not (self.noise > anchor.noise / _FARTHEST_FORESEEN).all():
+            raise ConvergenceError("the fit would change too much to be foreseen")
+        self._set_evidence(anchor._density)

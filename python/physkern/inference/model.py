@@ -131,6 +131,8 @@ class Model:
         self.is_exact = self.needs_rows or (is_exact if exact is None else exact)
         self.is_by_rows = self.is_exact and bool(source.instruments) and self.count < hypothesis.size
         self.latest: Any = None  # the last point of an iterative solver, from which it starts again
+        self.near: Any = None  # a point of a like model, from which it first starts
+        self.anchor: Any = None  # a point from which others are foreseen, and not solved
 
         self._turns = basis.frequencies / basis.torus.stretch
         ends = np.cumsum([0, basis.size, *(waves.size for waves in hypothesis.waves)]).tolist()
@@ -170,7 +172,7 @@ class Model:
         """About how many multiplications one step of the optimiser takes."""
         size = self.hypothesis.size
         if not self.is_exact:
-            return constants.MOST_EXACT**2 * size
+            return 0 if self.anchor else constants.MOST_EXACT**2 * size
         is_dense = exact_budget(self.task, self.hypothesis) == constants.MOST_EXACT and self.beliefs
         return 3 * size * min(size, self.count) ** 2 + (size**3 if is_dense else 0)
 

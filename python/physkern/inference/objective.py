@@ -17,7 +17,7 @@ import scipy.special
 from physkern.inference import constants
 from physkern.inference.evidence import Point, Slopes
 from physkern.inference.exact import ExactPoint
-from physkern.inference.large import LargePoint
+from physkern.inference.large import ForeseenPoint, LargePoint
 from physkern.inference.model import AVERAGED_PHYSICS, Model
 from physkern.inference.parameters import Values
 from physkern.support.cache import cached_property
@@ -66,7 +66,7 @@ class Candidate:
         self.lows = model.lows
         self.highs = model.highs
         self.step_cost = model.step_cost
-        each = constants.TOLERANCE_PER_FUNCTION if model.is_exact else constants.APPROXIMATE_TOLERANCE
+        each = constants.TOLERANCE_PER_FUNCTION if model.is_exact or model.anchor else constants.APPROXIMATE_TOLERANCE
         self.tolerance = each * min(self.hypothesis.size, model.count)
         self._away = (self.x - model.centres) / model.spreads
         self._variances = model.spectral(point.variances)
@@ -155,7 +155,8 @@ class Candidate:
 def evaluate(model: Model, values: Values) -> Candidate | None:
     """None where the system is singular in double precision, or so near it that the evidence is rounding error."""
     try:
-        candidate = Candidate(ExactPoint(model, values) if model.is_exact else LargePoint(model, values))
+        kind = ExactPoint if model.is_exact else ForeseenPoint if model.anchor else LargePoint
+        candidate = Candidate(kind(model, values))
     except (IllConditionedError, ConvergenceError):
         return None
     is_ours = model.hypothesis.components[0].size in model.index

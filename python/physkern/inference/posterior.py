@@ -10,23 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from physkern.inference import constants
 from physkern.inference.covariance import products_with
 from physkern.inference.doubts import Doubts
 from physkern.inference.systems import System
 from physkern.model.axes import Axes
-from physkern.model.domains import Box
-from physkern.model.operators import IDENTITY, Operator, multipliers
+from physkern.model.operators import Operator, multipliers
 from physkern.results.field import Applied, Field
 from physkern.spaces.basis import Basis
 from physkern.spaces.block import Block
 from physkern.spaces.covariates import CovariateColumns
 from physkern.spaces.space import Space
-from physkern.spaces.tapers import Taper
-from physkern.spaces.windows import OpenSpace, WindowedSpace
+from physkern.spaces.windows import OpenSpace
 from physkern.support.memory import require_memory, row_blocks
 from physkern.support.rows import Rows
-from physkern.support.threads import in_parallel
 
 
 class Group(NamedTuple):
@@ -236,94 +232,6 @@ class GlobalPosterior(Posterior):
             return field
         coefficients = np.concatenate([field.coefficients[space.slices[index]] for index in kept])
         return Field(type(space)(space.basis, *(space.blocks[index] for index in kept[1:])), coefficients, field.axes)
-
-
-class WindowedPosterior(Posterior):
-    """Windows that overlap have seen many of the same rows, so their variances are blended as their means are.
-
-    Where no window reaches, the coarse fit stands, and the detail that it takes for noise counts in its variance.
-    """
-
-    def __init__(
-        self, coarse: GlobalPosterior, tapers: Sequence[Taper], windows: Sequence[Posterior], is_open: bool
-    ) -> None:
-        self._coarse = coarse
-        self._tapers = tapers
-        self._windows = windows
-        self.field = self._blend([each.field for each in (coarse, *windows)], is_open)
-
-    def _blend(self, fields: list[Field], is_open: bool) -> Field:
-        space = WindowedSpace(fields[0].space, self._tapers, [field.space for field in fields[1:]], is_open)
-        return Field(space, np.concatenate([field.coefficients for field in fields]), fields[0].axes)
-
-    @property
-    def noise_variance(self) -> np.ndarray:
-        return np.mean([window.noise_variance for window in self._windows], axis=0)
-
-    @property
-    def effective_dimension(self) -> float:
-        """Each window's counts for the share of its box that its taper holds."""
-        total = 0.0
-        for taper, window in zip(self._tapers, self._windows, strict=True):
-            box = Box(window.field.basis.torus.lower, window.field.basis.torus.upper)
-            total += window.effective_dimension * float(taper(Rows.at(box.scatter(256))).mean())
-        return total
-
-    def variance(self, rows: Rows, operator: Operator) -> np.ndarray:
-        assert isinstance(self.field.space, WindowedSpace)
-        supports = self.field.space.supports(rows)
-        busy = [index for index, support in enumerate(supports) if len(support)]
-
-        def own_variance(index: int) -> np.ndarray:
-            variance = self._windows[index].variance(rows.take(supports[index]), operator)
-            if len(self._windows) > constants.MOST_KEPT_FACTORS:
-                self._windows[index].forget_factors()
-            return variance
-
-        variance, left = np.zeros((len(rows), self.field.coefficients[0].size)), np.ones(len(rows))
-        for index, own in zip(busy, in_parallel(own_variance, busy, "error bars"), strict=True):
-            weights = self._tapers[index](rows.take(supports[index]))
-            variance[supports[index]] += weights[:, None] * own
-            left[supports[index]] -= weights
-        if len(bare := np.flatnonzero(left > 1e-9)):
-            variance[bare] += left[bare, None] * self._coarse_variance(rows.take(bare), operator)
-        return variance
-
-    def between(self, left: Rows, right: Rows, operator: Operator) -> np.ndarray:
-        space = self.field.space
-        assert isinstance(space, WindowedSpace)
-        covariance = np.zeros((len(left), len(right), self.field.coefficients[0].size))
-        supports = zip(space.supports(left), space.supports(right), strict=True)
-        for taper, window, (a, b) in zip(self._tapers, self._windows, supports, strict=True):
-            if len(a) and len(b):
-                weights = np.sqrt(np.outer(taper(left.take(a)), taper(right.take(b))))[:, :, None]
-                covariance[np.ix_(a, b)] += weights * window.between(left.take(a), right.take(b), operator)
-                window.forget_factors()
-        return covariance
-
-    def _coarse_variance(self, rows: Rows, operator: Operator) -> np.ndarray:
-        unresolved = np.maximum(self._coarse.noise_variance - self.noise_variance, 0)
-        # An operator scales that detail as it scales the fit of a window.
-        window = self._windows[0].field
-        points = Rows.at(Box(window.basis.torus.lower, window.basis.torus.upper).scatter(256))
-        spread = window.at(points, IDENTITY).reshape(len(points), -1).var(axis=0) + np.finfo(float).tiny
-        gain = np.mean(window.at(points, operator).reshape(len(points), -1) ** 2, axis=0) / spread
-        if not operator.order:
-            gain = np.square(sum(piece.on_constants * piece.multiplier(rows.points) for piece in operator.pieces()))
-        return self._coarse.variance(rows, operator) + unresolved * gain
-
-    def draw(self, count: int, rng: np.random.Generator) -> Field:
-        what = f"count={count:,} draws of {self.field.space.size:,} functions"
-        require_memory(8 * self.field.coefficients.size * count, what, "lower count")
-        fields = [self._coarse.draw(count, rng)]
-        for window in self._windows:
-            fields.append(window.draw(count, rng))
-            window.forget_factors()
-        return self._blend(fields, False)
-
-    def forget_factors(self) -> None:
-        for each in (self._coarse, *self._windows):
-            each.forget_factors()
 
 
 def _stationary_variance(basis: Basis, variances: np.ndarray, rows: Rows, operator: Operator) -> np.ndarray:

@@ -233,14 +233,18 @@ def _resolve_basis(
     """It keeps the waves that still matter, since a spectrum that was fitted in too small a basis can be far off."""
     old, least = hypothesis.basis, constants.LEAST_VARIANCE / density
 
+    exact = exact_budget(task, hypothesis)
+    # A large basis that is cut short takes the rest for white noise, and so distorts its spectrum.
+    is_large, leap = old.size > exact, constants.LONGEST_LEAP if room > exact else constants.MOST_EXACT
+
     def effective(torus: Torus, waves: Ranked) -> Ranked:
         waves = under_physics(task, hypothesis, torus, waves) if hypothesis.is_stationary else waves
         return waves[waves.variances > least]
 
     def beyond(torus: Torus, kept: Ranked) -> Ranked:
-        """As many again; or for a jump, all that the rows will decide."""
+        """As many again; or for a jump, all that the rows will decide. A large basis always jumps."""
         most = int((constants.GROWTH - 1) * len(old.frequencies))
-        furthest = max(most, min(room // 2, constants.MOST_EXACT) * jumps)
+        furthest = max(most, min(room // 2, leap) * (jumps or is_large))
         waves = ranked(hypothesis.components, hypothesis.values, torus.stretch, least, len(kept.frequencies) + furthest)
         waves = effective(torus, waves[is_new(waves.frequencies, kept.frequencies)])
         return waves[: max(most, min(furthest, np.count_nonzero(waves.variances * density > 1)))]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from physkern.inference import constants
+from physkern.inference.descent import descended, optimised, solvable
 from physkern.inference.doubts import Doubts
 from physkern.inference.evidence import Point
 from physkern.inference.given import Given, with_given_detail
@@ -36,41 +37,17 @@ from physkern.inference.starts import (
 from physkern.spaces.basis import Basis
 from physkern.spaces.torus import Torus
 from physkern.support.cache import cached_property
-from physkern.support.errors import IllConditionedError
 from physkern.support.progress import progress
-
-
-def optimised(task: Task, start: Hypothesis, steps: int = constants.MOST_STEPS) -> Candidate:
-    return minimise(_solvable(task, start), steps)
 
 
 def trimmed(task: Task, hypothesis: Hypothesis) -> Hypothesis:
     """With only the functions that its spectra call for, if those are fewer."""
-    lean = resolve(task, hypothesis, _solvable(task, hypothesis).point, None, hypothesis.size).hypothesis
+    lean = resolve(task, hypothesis, solvable(task, hypothesis).point, None, hypothesis.size).hypothesis
     return lean if lean.size < hypothesis.size and lean.basis.torus == hypothesis.basis.torus else hypothesis
 
 
 def _most_probable(candidates: Iterable[Candidate]) -> Candidate:
     return min(candidates, key=lambda candidate: candidate.value)
-
-
-def _solvable(task: Task, hypothesis: Hypothesis, frees_errors: bool | None = None) -> Candidate:
-    """A start that is beyond double precision is drawn back, by giving the field less room.
-
-    The parameters of shared errors are by default free if that is cheap.
-    """
-    if frees_errors is None:
-        frees_errors = sum(map(len, task.source.instruments)) * hypothesis.size**2 < constants.MOST_WHITENING
-    held = [parameter.name for error in hypothesis.errors for parameter in error.parameters]
-    model = Model(task, hypothesis, () if frees_errors else held)
-    sizes = [spectrum.size for spectrum in hypothesis.spectra if spectrum.size in model.index]
-    values = dict(hypothesis.values)
-    for _ in range(constants.MOST_ROUNDS):
-        if start := evaluate(model, values):
-            return start
-        for name in sizes or model.chosen_beliefs:
-            values[name] -= constants.LONGEST_STEP
-    raise IllConditionedError("the system is singular in double precision; raise lambda_sobolev, or lower the weights")
 
 
 def _worst_start(best: Candidate) -> float:
@@ -117,7 +94,7 @@ class Search:
     def rough(self) -> Candidate:
         """A fit with no beliefs and few functions, from which the others start."""
         if self._chosen is not None:
-            best = self._last_exact = _solvable(self._task, self._chosen, False if self._adapts else None)
+            best = self._last_exact = solvable(self._task, self._chosen, False if self._adapts else None)
             return self._adapted(best) if self._adapts else minimise(best, steps=0)
         return self.refined(self.plain, constants.ROUGH_FUNCTIONS) if self._budget else self.plain
 
@@ -135,7 +112,7 @@ class Search:
         if self._chosen is not None:
             return self.rough
         known = {p.name: p.centre for p in noise_weights(self._task.source) if not p.spread}
-        best = minimise(_solvable(self._task, last.hypothesis.with_values(known), True))
+        best = descended(solvable(self._task, last.hypothesis.with_values(known), True, last.point))
         is_distorted = (last.point.noise > constants.UNCHANGED_NOISE * best.point.noise).any()
         return self.run() if is_distorted else self.refined(best)
 
@@ -217,13 +194,13 @@ class Search:
         if not best.model.is_exact:
             return best
         if any(error.size not in best.model.index for error in hypothesis.errors):
-            trial = minimise(_solvable(task, hypothesis, True))
+            trial = minimise(solvable(task, hypothesis, True))
             best = self.refined(trial) if trial.value < best.value - constants.WORTHWHILE else best
         if not (drifts := possible_drifts(task.source.instruments, bool(hypothesis.beliefs))):
             return best
         start = best.hypothesis.with_errors((*possible_offsets(task.source.instruments), *drifts))
         starts = [start, with_strength(task, start, constants.STRONG_START)][: 1 + bool(best.model.chosen_beliefs)]
-        trials = (_solvable(task, each, True) for each in starts)
+        trials = (solvable(task, each, True) for each in starts)
         trial = _most_probable([best, *(minimise(each) for each in trials if each.value < _worst_start(best))])
         return best if trial is best else self.refined(trial)
 
@@ -294,7 +271,7 @@ class Search:
 
     def _grown(self, best: Candidate, wider: Hypothesis) -> Candidate:
         """A large basis is too costly to optimise if, as it stands, it is less probable and leaves the same noise."""
-        start = _solvable(self._task, wider)
+        start = solvable(self._task, wider, near=best.point)
         is_same = (abs(start.point.noise / best.point.noise - 1) < constants.SAME_NOISE).all()
         is_idle = not start.model.is_exact and is_same and self.gain(best, start) < 0
         return best if is_idle else self._minimised(start)
@@ -302,14 +279,14 @@ class Search:
     def _without_idle_errors(self, best: Candidate) -> Candidate:
         for error in (each for each in best.hypothesis.errors if not each.is_certain):
             others = tuple(other for other in best.hypothesis.errors if other != error)
-            trial = _solvable(self._task, replace(best.hypothesis, errors=others))
+            trial = solvable(self._task, replace(best.hypothesis, errors=others))
             if trial.model.is_exact and trial.value < best.value + constants.WORTHWHILE:
                 best = _most_probable([best, minimise(trial)])
         return best
 
     def _lean(self, best: Candidate) -> Candidate:
         lean = pruned(best.point)
-        return self._optimised(lean) if len(lean.spectra) < len(best.hypothesis.spectra) else best
+        return self._optimised(lean, near=best.point) if len(lean.spectra) < len(best.hypothesis.spectra) else best
 
     def _with_a_component(self, best: Candidate, budget: int, least_gain: float) -> Candidate | None:
         """The best of the proposals that foresee at least this gain, if the objective bears it out."""
@@ -321,16 +298,16 @@ class Search:
         ):
             if foreseen > max(least_gain, gained):
                 starts = [self._resolved(each, best, budget, jumps=True).hypothesis for each in rivals()]
-                trial = self._lean(self._optimised(*starts))
+                trial = self._lean(self._optimised(*starts, near=best.point))
                 if self.gain(best, trial) > gained:
                     found, gained = trial, self.gain(best, trial)
         return found
 
-    def _optimised(self, *starts: Hypothesis) -> Candidate:
-        return self._minimised(_most_probable(_solvable(self._task, start) for start in starts))
+    def _optimised(self, *starts: Hypothesis, near: Point | None = None) -> Candidate:
+        return self._minimised(_most_probable(solvable(self._task, start, near=near) for start in starts))
 
     def _minimised(self, start: Candidate) -> Candidate:
-        best = minimise(start)
+        best = descended(start)
         self._work += (best.steps + 1) * best.model.step_cost
         return best
 

@@ -49,6 +49,11 @@ class Density:
         share = self._domain.volume / self._field.basis.torus.volume / _LEVELS
         return levels / (share * levels.sum()), share
 
+    @property
+    def at_rows(self) -> float:
+        """The mean over the rows."""
+        return float(self.average(lambda rho: np.square(rho)))
+
     def average(self, function: Callable[[float], np.ndarray]) -> np.ndarray:
         """The mean over the torus of a function of the density that is zero where that is."""
         levels, share = self._levels

@@ -39,7 +39,7 @@ _CUBE_PER_GRID_POINT = 2e6
 # Errors of the field in the domain, as root mean squares and relative to its variation.
 _CG_TOLERANCE = 1e-6
 _ERROR_LIMIT = 1e-3
-_ERROR_BAR_SHARE = 0.02  # of the typical error bar, that an automatic solve may add
+_ERROR_BAR_SHARE = 0.1  # of the error bar at the rows, that an automatic solve may add; its estimate is far too high
 
 _CACHES = ("covariance", "_data", "_prior", "_risk", "_factor", "_model")
 

@@ -18,9 +18,9 @@ from physkern.data.sample import SAMPLE_ROWS
 from physkern.inference import constants
 from physkern.inference.answer import Answer, GlobalAnswer
 from physkern.inference.binning import binned
+from physkern.inference.blend import WindowedPosterior
 from physkern.inference.diagnostics import ends_of_ranges
 from physkern.inference.layout import Grid, Window, around_clumps
-from physkern.inference.posterior import WindowedPosterior
 from physkern.inference.problem import Settings
 from physkern.inference.record import Record
 from physkern.inference.request import ChosenPrior, Request
@@ -28,7 +28,6 @@ from physkern.model.domains import Box, Domain
 from physkern.model.operators import IDENTITY
 from physkern.spaces.basis import Basis
 from physkern.support.rows import Rows
-from physkern.support.threads import in_parallel
 
 _LARGEST_GROWTH = 8.0  # of the pilot in one step
 
@@ -189,7 +188,7 @@ def _each(
     parts, first = [], 0
     for batch in record.cut(windows):
         jobs = [job for job in enumerate(batch, first) if len(job[1]) >= constants.FEWEST_WINDOW_ROWS]
-        parts += in_parallel(part, jobs, "fitting windows")
+        parts += record.rows.each(part, jobs, "fitting windows")
         first += len(batch)
     return parts
 

@@ -9,7 +9,7 @@ from physkern.inference.problem import Problem, Settings
 from physkern.model.operators import IDENTITY
 from physkern.results.field import Field
 from physkern.solvers.dense import Cholesky, factorise, gram
-from physkern.solvers.variance import variances
+from physkern.solvers.variance import Variances
 from physkern.spaces.basis import Basis
 from physkern.spaces.space import Space
 from physkern.support.cache import cached_property
@@ -53,7 +53,7 @@ class KernelSpace:
         self.basis.torus.check(rows)
         if self.penalty.is_diagonal:
             return np.full(len(rows), self._profile.coefficients @ self.basis.per_function(self.basis.scale))
-        return variances(Space(self.basis), self.factor, rows, IDENTITY)
+        return Variances(Space(self.basis), self.factor)(rows, IDENTITY)
 
     def gram(self, left: Rows, right: Rows | None) -> np.ndarray:
         if self.prefers_differences:

@@ -18,6 +18,7 @@ from physkern.support.progress import progress
 
 LARGEST_COARSE = 16_000
 _FIRST_COARSE = 1200
+_CHEAP_FACTOR = 12  # iterations
 
 
 def working_memory(basis: Basis, targets: int) -> int:
@@ -38,10 +39,18 @@ class ConjugateGradients:
     factor of three times the order would, that one takes over.
     """
 
-    def __init__(self, form: Form, mean_square: Form, largest_coarse: int = LARGEST_COARSE) -> None:
-        self._form, self._multiply, self._mean_square = form, multiplier(form, 1), multiplier(mean_square, 1)
+    def __init__(self, form: Form, mean_square: Form | None, largest_coarse: int = LARGEST_COARSE) -> None:
+        """With no form for the mean square over the domain, only the energy norm measures the error."""
+        self._form = form
+        self._multiply = multiplier(form, 1)
+        self._mean_square = mean_square and multiplier(mean_square, 1)
         self._largest = int(min(largest_coarse, (machine_memory() / 32) ** 0.5))
-        self._deflate(min(_FIRST_COARSE, form.basis.size // 4))
+        is_cheap = self._in_iterations(3 * _FIRST_COARSE, 0) < _CHEAP_FACTOR
+        self._deflate(min(_FIRST_COARSE * (3 if is_cheap else 1), form.basis.size // 4, self._largest))
+
+    def _in_iterations(self, order: int, present: int) -> float:
+        """What a factor of this order costs, beside an iteration with the present one."""
+        return order**3 / (6e4 * self._form.basis.size + 60 * present**2)
 
     def _deflate(self, functions: int) -> None:
         basis = self._form.basis
@@ -73,7 +82,7 @@ class ConjugateGradients:
             size, order = self._form.basis.size, len(self._coarse)
             larger = min(3 * order, self._largest)
             is_last = order >= min(size, self._largest) - 1
-            allowed = patience if is_last else max(60, int(larger**3 / (6e4 * size + 60 * order**2)))
+            allowed = patience if is_last else max(60, int(self._in_iterations(larger, order)))
             latest = self._iterate(rhs, tolerance, found.solution, allowed)
             found = latest._replace(iterations=found.iterations + latest.iterations)
             if is_last or (found.error <= tolerance).all():
@@ -99,7 +108,8 @@ class ConjugateGradients:
                 while len(snapshots) > 1 and snapshots[1][0] <= iteration * 2 / 3:
                     snapshots.popleft()
                 moved = x - snapshots[0][1]
-                error = 2 * np.sqrt(np.maximum(abs(_dots(moved, self._mean_square(moved))), energy - snapshots[0][2]))
+                in_domain = abs(_dots(moved, self._mean_square(moved))) if self._mean_square else 0
+                error = 2 * np.sqrt(np.maximum(in_domain, energy - snapshots[0][2]))
                 if (error <= tolerance).all() or iteration == allowed:
                     break
                 snapshots.append((iteration, x.copy(), energy))

@@ -59,6 +59,10 @@ class Solver(ABC):
         """The posterior's covariance times each column."""
 
     @abstractmethod
+    def inverse(self) -> np.ndarray:
+        """The posterior's covariance."""
+
+    @abstractmethod
     def variances(self, columns: np.ndarray) -> np.ndarray:
         """Of each column's product with the coefficients. It overwrites them."""
 
@@ -113,6 +117,9 @@ class ByFunctions(Solver):
 
     def solve(self, columns: np.ndarray) -> np.ndarray:
         return self._factor.solve(columns)
+
+    def inverse(self) -> np.ndarray:
+        return self._covariance
 
     def variances(self, columns: np.ndarray) -> np.ndarray:
         return self._factor.variances(columns)
@@ -197,6 +204,9 @@ class ByRows(Solver):
     def solve(self, columns: np.ndarray) -> np.ndarray:
         taken = product(self._root.T, product(self._root, columns))
         return self._prior.solve(columns) - taken + self._constant * product(self._constant.T, columns)
+
+    def inverse(self) -> np.ndarray:
+        return self.solve(np.eye(len(self.theta), order="F"))
 
     def variances(self, columns: np.ndarray) -> np.ndarray:
         change = product(self._constant.T, columns)[0] ** 2 - _squares(product(self._root, columns))

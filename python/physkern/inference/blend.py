@@ -1,0 +1,110 @@
+"""The posterior of a fit in windows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from physkern.inference import constants
+from physkern.inference.posterior import GlobalPosterior, Posterior
+from physkern.model.domains import Box
+from physkern.model.operators import Operator
+from physkern.results.field import Field
+from physkern.spaces.tapers import Taper
+from physkern.spaces.windows import WindowedSpace
+from physkern.support.memory import require_memory
+from physkern.support.rows import Rows
+from physkern.support.threads import in_parallel
+
+_SHIFTS = 64  # at which the detail of the windows is read
+
+
+class WindowedPosterior(Posterior):
+    """Windows that overlap have seen many of the same rows, so their variances are blended as their means are.
+
+    Where no window reaches, the coarse fit stands, and the detail that it takes for noise counts in its variance.
+    """
+
+    def __init__(
+        self, coarse: GlobalPosterior, tapers: Sequence[Taper], windows: Sequence[Posterior], is_open: bool
+    ) -> None:
+        self._coarse = coarse
+        self._tapers = tapers
+        self._windows = windows
+        self.field = self._blend([each.field for each in (coarse, *windows)], is_open)
+
+    def _blend(self, fields: list[Field], is_open: bool) -> Field:
+        space = WindowedSpace(fields[0].space, self._tapers, [field.space for field in fields[1:]], is_open)
+        return Field(space, np.concatenate([field.coefficients for field in fields]), fields[0].axes)
+
+    @property
+    def noise_variance(self) -> np.ndarray:
+        return np.mean([window.noise_variance for window in self._windows], axis=0)
+
+    @property
+    def effective_dimension(self) -> float:
+        """Each window's counts for the share of its box that its taper holds."""
+        total = 0.0
+        for taper, window in zip(self._tapers, self._windows, strict=True):
+            box = Box(window.field.basis.torus.lower, window.field.basis.torus.upper)
+            total += window.effective_dimension * float(taper(Rows.at(box.scatter(256))).mean())
+        return total
+
+    def variance(self, rows: Rows, operator: Operator) -> np.ndarray:
+        assert isinstance(self.field.space, WindowedSpace)
+        supports = self.field.space.supports(rows)
+        busy = [index for index, support in enumerate(supports) if len(support)]
+
+        def own_variance(index: int) -> np.ndarray:
+            variance = self._windows[index].variance(rows.take(supports[index]), operator)
+            if len(self._windows) > constants.MOST_KEPT_FACTORS:
+                self._windows[index].forget_factors()
+            return variance
+
+        variance, left = np.zeros((len(rows), self.field.coefficients[0].size)), np.ones(len(rows))
+        for index, own in zip(busy, in_parallel(own_variance, busy, "error bars"), strict=True):
+            weights = self._tapers[index](rows.take(supports[index]))
+            variance[supports[index]] += weights[:, None] * own
+            left[supports[index]] -= weights
+        if len(bare := np.flatnonzero(left > 1e-9)):
+            variance[bare] += left[bare, None] * self._coarse_variance(rows.take(bare), operator)
+        return variance
+
+    def between(self, left: Rows, right: Rows, operator: Operator) -> np.ndarray:
+        space = self.field.space
+        assert isinstance(space, WindowedSpace)
+        covariance = np.zeros((len(left), len(right), self.field.coefficients[0].size))
+        supports = zip(space.supports(left), space.supports(right), strict=True)
+        for taper, window, (a, b) in zip(self._tapers, self._windows, supports, strict=True):
+            if len(a) and len(b):
+                weights = np.sqrt(np.outer(taper(left.take(a)), taper(right.take(b))))[:, :, None]
+                covariance[np.ix_(a, b)] += weights * window.between(left.take(a), right.take(b), operator)
+                window.forget_factors()
+        return covariance
+
+    def _coarse_variance(self, rows: Rows, operator: Operator) -> np.ndarray:
+        """Its own, and the mean square of what the windows add to it, at the same place on any axis that is not cut."""
+        is_cut = np.isfinite(self._tapers[0].corners).any(axis=0)
+        places, inverse = np.unique(np.where(is_cut, 0, rows.points), return_inverse=True, axis=0)
+        squares, rng = np.zeros((len(places), self.field.coefficients[0].size)), np.random.default_rng(0)
+        for window in rng.integers(len(self._windows), size=_SHIFTS):
+            torus = self._windows[window].field.basis.torus
+            elsewhere = torus.center + torus.width * rng.uniform(-0.4, 0.4, len(is_cut))
+            shifted = Rows.at(np.where(is_cut, elsewhere, places))
+            fine, coarse = (each.field.at(shifted, operator, True) for each in (self._windows[window], self._coarse))
+            squares += (fine - coarse).reshape(squares.shape) ** 2 / _SHIFTS
+        return self._coarse.variance(rows, operator) + squares[inverse.ravel()]
+
+    def draw(self, count: int, rng: np.random.Generator) -> Field:
+        what = f"count={count:,} draws of {self.field.space.size:,} functions"
+        require_memory(8 * self.field.coefficients.size * count, what, "lower count")
+        fields = [self._coarse.draw(count, rng)]
+        for window in self._windows:
+            fields.append(window.draw(count, rng))
+            window.forget_factors()
+        return self._blend(fields, False)
+
+    def forget_factors(self) -> None:
+        for each in (self._coarse, *self._windows):
+            each.forget_factors()
