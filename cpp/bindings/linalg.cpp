@@ -36,6 +36,12 @@ void py_add_product(const py::array& c, double alpha, const py::array& a, const 
   without_gil([&] { add_product(C, alpha, A, B, lower ? Part::lower : Part::all); });
 }
 
+void py_add_lower(const py::array& c, double alpha, const py::array& a) {
+  const View C = square(view_output(c)), A = square(view(a));
+  require(C.rows == A.rows, "the shapes of a sum do not match");
+  without_gil([&] { add_lower(C, alpha, A); });
+}
+
 void py_mirror_lower(const py::array& a) {
   const View A = square(view_output(a));
   without_gil([&] { mirror_lower(A); });
@@ -88,6 +94,7 @@ py::tuple py_largest_eigenpairs(const py::function& apply, Index size, Index cou
 
 void bind_linalg(py::module_& module) {
   module.def("add_product", py_add_product);
+  module.def("add_lower", py_add_lower);
   module.def("mirror_lower", py_mirror_lower);
   module.def("cholesky", py_cholesky);
   module.def("solve_triangular", py_solve_triangular);

@@ -136,6 +136,15 @@ void add_product(View C, double alpha, View A, View B, Part part) {
   }
 }
 
+void add_lower(View C, double alpha, View A) {
+  constexpr Index kTile = 16;
+  const int threads = threads_for(static_cast<double>(C.rows * C.rows) / 2);
+  parallel_for(ceil_div(C.cols, kTile), threads, [&](Index task, int) {
+    for (Index j = task * kTile; j < std::min(C.cols, (task + 1) * kTile); ++j)
+      Eigen::VectorXd::Map(&C(j, j), C.rows - j) += alpha * Eigen::VectorXd::Map(&A(j, j), C.rows - j);
+  });
+}
+
 void mirror_lower(View A) {
   constexpr Index kTile = 32;
   parallel_for(ceil_div(A.rows, kTile), threads_for(static_cast<double>(A.rows * A.rows)), [&](Index task, int) {

@@ -115,7 +115,7 @@ def averaged_residual(
 def nodes_of(basis: Basis, domain: Domain) -> Rows:
     """With the weights of a mean over the domain."""
     nodes, weights = _quadrature(basis, domain)
-    grid = [np.unique(column) for column in nodes.T] if domain.dimension > 2 else []
+    grid = [np.unique(column) for column in nodes.T] if domain.dimension > 1 else []
     is_grid = math.prod(map(len, grid)) == len(nodes) and np.array_equal(np.lexsort(nodes.T[::-1]), range(len(nodes)))
     return Rows(list(nodes.T), [], weights, grid=grid if is_grid else None)
 

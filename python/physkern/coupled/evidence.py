@@ -23,8 +23,7 @@ from physkern.inference.spectra import Component, total_log_density
 from physkern.solvers.dense import Cholesky, product
 from physkern.support.cache import cached_property
 from physkern.support.errors import IllConditionedError
-
-_STRIP = 64  # columns
+from physkern.support.native import core
 
 
 class Term(NamedTuple):
@@ -153,8 +152,7 @@ class Mode:
         matrix, rhs = np.zeros((len(self.precisions),) * 2, order="F"), np.zeros(len(self.precisions))
         for weight, term in weighted:
             span, own, own_rhs, _ = term.squares
-            for start in range(0, len(own), _STRIP):  # only the lower triangle, and with no large copy
-                matrix[span, span][start:, start : start + _STRIP] += weight * own[start:, start : start + _STRIP]
+            core.add_lower(matrix[span, span], weight, own)
             rhs[span] += weight * own_rhs
         np.einsum("ii->i", matrix)[:] += self.precisions
         factor = Cholesky(matrix)

@@ -14,6 +14,8 @@ from physkern.assembly.integrals import fading_nodes, nodes_of
 from physkern.assembly.linearised import Squares, sums_against_tests
 from physkern.coupled import start
 from physkern.coupled.evidence import LinearModel, Mode, Term, solvable
+from physkern.coupled.growth import likely_basis, needed_basis
+from physkern.coupled.measures import AVERAGED, Measure
 from physkern.coupled.state import State
 from physkern.coupled.statement import Relation, System, rows_of
 from physkern.data.sums import boxes_fit
@@ -21,17 +23,13 @@ from physkern.inference import constants
 from physkern.inference.optimiser import minimise
 from physkern.inference.outliers import local_excess, threshold
 from physkern.inference.parameters import Parameter
-from physkern.inference.resolution import first_frequencies, ranked
 from physkern.solvers.dense import gram, product
-from physkern.spaces.basis import Basis, is_new, lexicographic
+from physkern.spaces.basis import Basis
 from physkern.spaces.torus import Torus
 from physkern.support.errors import ConvergenceError, IllConditionedError
 from physkern.support.memory import require_memory
 from physkern.support.progress import progress
-from physkern.support.rows import Rows
 
-_AVERAGED = " on average"
-_DROPPED = 0.25  # of the waves, that a new basis need not keep
 _KNEE = 2.0
 _STILL_TO_COME = 0.5  # of what the last doubling of the basis changed
 _MOST_SCANNED = 3  # unknowns
@@ -48,19 +46,6 @@ class Settled(NamedTuple):
     value: float  # of the objective
     dimension: float
     deviations: np.ndarray
-
-
-class _Measure(NamedTuple):
-    """A relation, and the rows over which its squares are summed; or against which its averages are taken."""
-
-    name: str
-    relation: Relation
-    rows: Rows
-    readings: int = 0  # their count
-
-    @property
-    def is_averaged(self) -> bool:
-        return self.name.endswith(_AVERAGED)
 
 
 class Iteration:
@@ -93,7 +78,7 @@ class Iteration:
         torus = Torus.around(system.domain, stretch if is_crowded else 2)
         has_jumps = any(variable.definition is not None for variable in system.variables)
         first = min(max(functions, constants.FLUX_FUNCTIONS * has_jumps), self._budget // 2)
-        self._first_basis = modes or self._basis(torus, first)
+        self._first_basis = modes or likely_basis(torus, self._priors[0], self._values, first)
         self.doubts: dict[str, float] = {}  # variances of unknowns that the linearisation cannot see
 
     @property
@@ -122,9 +107,9 @@ class Iteration:
             if self._modes is not None or self._is_full(best.state.basis):
                 break
             wanted = size * constants.GROWTH
-            basis = self._basis(
-                best.state.basis.torus, self._budget if wanted > 0.7 * self._budget else wanted, best.state
-            )
+            measures = self._of_readings() + self._of_beliefs(best.state.basis)
+            wanted = self._budget if wanted > 0.7 * self._budget else wanted
+            basis = needed_basis(best.state, self._priors, self._values, measures, wanted)
             state, value, values = best.state, best.value, dict(self._values)
             worthwhile = constants.WORTHWHILE + constants.WORTHWHILE_PER_DIMENSION * best.dimension
             del best  # its matrices would double the memory
@@ -141,20 +126,6 @@ class Iteration:
                         self.doubts.get(name, 0) + (_STILL_TO_COME * (best.state.numbers[name] - number)) ** 2
                     )
         return best
-
-    def _basis(self, torus: Torus, functions: float, latest: State | None = None) -> Basis:
-        """The larger waves of the latest state, and those to which the first field's spectrum gives the most."""
-        prior, count = self._priors[0], int(functions) // 2
-        floor = first_frequencies(torus.dimension, 1 if torus.dimension < 3 else constants.FACES_LEAVE)
-        if latest is not None:
-            sizes = abs(latest.basis.to_complex(latest.coefficients[:, 0]))
-            larger = latest.basis.frequencies[sizes >= np.quantile(sizes, _DROPPED)]
-            floor = lexicographic(np.concatenate([floor, larger]))
-        own = ranked(prior.components, self._values, torus.stretch[prior.axes], 1e-80, count).frequencies[:count]
-        wanted = np.zeros((len(own), torus.dimension), np.intp)
-        wanted[:, prior.axes] = own
-        wanted = wanted[is_new(wanted, floor)][: max(count - len(floor), 0)]
-        return Basis(torus, lexicographic(np.concatenate([floor, wanted])))
 
     def _first_state(self, unseen_size: float) -> State:
         """The readings alone give the fields that they see, and then the equations give scales to the others."""
@@ -209,25 +180,25 @@ class Iteration:
                 break
         return state
 
-    def _of_readings(self) -> list[_Measure]:
+    def _of_readings(self) -> list[Measure]:
         measures = []
         for relation, suspects in zip(self.readings, self.suspects, strict=True):
             rows = rows_of(relation).take(np.flatnonzero(~suspects)) if suspects.any() else rows_of(relation)
-            measures.append(_Measure(relation.name, relation, rows, len(rows)))
+            measures.append(Measure(relation.name, relation, rows, len(rows)))
         return measures
 
-    def _of_beliefs(self, basis: Basis) -> list[_Measure]:
+    def _of_beliefs(self, basis: Basis) -> list[Measure]:
         """A finite basis may be unable to obey an equation at every point, and yet obey it on average."""
         measures, domain = [], self._system.domain
         for relation in self._system.beliefs:
             if (rows := relation.rows) is not None:
                 rows = replace(rows, weights=np.full(len(rows), 1 / len(rows)))
-            measures.append(_Measure(relation.name, relation, nodes_of(basis, domain) if rows is None else rows))
+            measures.append(Measure(relation.name, relation, nodes_of(basis, domain) if rows is None else rows))
             if rows is None and boxes_fit(basis):
-                measures.append(_Measure(relation.name + _AVERAGED, relation, fading_nodes(basis, domain)))
+                measures.append(Measure(relation.name + AVERAGED, relation, fading_nodes(basis, domain)))
         return measures
 
-    def _model(self, state: State, measures: Sequence[_Measure]) -> LinearModel:
+    def _model(self, state: State, measures: Sequence[Measure]) -> LinearModel:
         layout = state.layout
         require_memory((len(measures) + 4) * layout.size**2, f"a system of {layout.size:,} functions", "lower modes")
         terms = [self._term(state, measure) for measure in measures]
@@ -241,12 +212,12 @@ class Iteration:
         for term in (term for term in terms if term.name not in self._values):
             strength = model.shares(term, model.variances(self._values)).sum()
             # An equation at every point starts the weaker, since it biases unknowns while the basis is too small.
-            is_pointwise = term.name + _AVERAGED in (other.name for other in terms)
+            is_pointwise = term.name + AVERAGED in (other.name for other in terms)
             wanted = term.likely_strength if is_pointwise else max(term.likely_strength, constants.STRONG_START)
             self._values[term.name] = wanted - math.log(max(strength, 1e-200))
         return model
 
-    def _term(self, state: State, measure: _Measure) -> Term:
+    def _term(self, state: State, measure: Measure) -> Term:
         """One that does not depend on the state is made once for each basis."""
         key = state.basis, len(measure.rows)
         if measure.name in self._kept and self._kept[measure.name][0] == key:
@@ -308,7 +279,7 @@ class Iteration:
             del mode
         raise ConvergenceError(f"the fit did not settle in {constants.MOST_LINEARISATIONS} linearisations; {_ADVICE}")
 
-    def _stepped(self, state: State, mode: Mode, measures: Sequence[_Measure]) -> tuple[State, float]:
+    def _stepped(self, state: State, mode: Mode, measures: Sequence[Measure]) -> tuple[State, float]:
         """As far towards the mode as lowers the true sum of squares; and what a whole step gains at that rate."""
         if all(_is_fixed(state, measure.relation) for measure in measures):
             return state.towards(mode.theta, 1), 0.0
@@ -328,7 +299,7 @@ class Iteration:
             share /= 2
         return state, math.inf
 
-    def _merit(self, state: State, mode: Mode, measures: Sequence[_Measure], knees: dict[str, float]) -> float:
+    def _merit(self, state: State, mode: Mode, measures: Sequence[Measure], knees: dict[str, float]) -> float:
         total = float(mode.precisions @ state.layout.packed(state.coefficients) ** 2)
         for measure in measures:
             residuals = state.residuals(measure.relation, measure.rows)
