@@ -1,7 +1,6 @@
 """Rows in Dask collections stay together."""
 
 import collections
-import itertools
 import os
 import signal
 
@@ -29,11 +28,11 @@ def assert_fits(*arguments):
 
 def query():
     """A frame whose rows come in a new order each time, and the count of reads of each partition."""
-    reads, turns = collections.Counter(), itertools.count()
+    reads = collections.Counter()
 
     def read(i):
         reads[i] += 1
-        return TABLE[1000 * i : 1000 * (i + 1)].sample(frac=1, random_state=next(turns), ignore_index=True)
+        return TABLE[1000 * i : 1000 * (i + 1)].sample(frac=1, random_state=reads.total(), ignore_index=True)
 
     return dd.from_map(read, range(4), meta=TABLE[:0]), reads
 
@@ -148,10 +147,9 @@ def test_frames_on_a_cluster_with_defaults(client):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_windows_are_fitted_on_the_cluster(client, monkeypatch):
-    t = np.arange(0, 2500, 1 / 12)[:, None]
-    y = np.sin(t[:, 0] / 900) + np.sin(2 * np.pi * t[:, 0]) + np.random.default_rng(0).normal(0, 0.1, len(t))
-    (dt,) = pk.partials(1)
-    model = pk.PhysicsInformedRegressor(dt * (dt**2 + 4 * np.pi**2))
+    t, rng = np.linspace(0, 300, 24_000)[:, None], np.random.default_rng(0)
+    y = np.cos(t * rng.uniform(0, 6, 300) + rng.uniform(0, 7, 300)).sum(axis=1) + rng.normal(0, 0.5, len(t))
+    model = pk.PhysicsInformedRegressor(pk.partials(1)[0] + 1, noise="white")
     batch = model.fit(t, y).predict(t[::7])
     monkeypatch.delattr("physkern.data.rowset.in_parallel")
     model.fit(da.from_array(t, (7000, 1)), da.from_array(y, 7000))

@@ -1,7 +1,5 @@
 """What our scikit-learn estimators share."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from abc import abstractmethod

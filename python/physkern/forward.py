@@ -1,7 +1,5 @@
 """Noise-free forward problems: the search for a basis that resolves the solution."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import Any

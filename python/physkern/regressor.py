@@ -1,7 +1,5 @@
 """The main estimator."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -2,8 +2,6 @@
 method" (COLT 2024). The schedules are for unit scales, and every function broadcasts over arrays.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Quadratic forms in the coefficients. Every term of the risk is one, and so is their sum."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -31,7 +29,7 @@ class Convolution(NamedTuple):
 
     def factors(self, basis: Basis) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each box, with the offsets of the frequencies in it."""
-        axes = np.cumsum([0] + [box.ndim for box in self.transform])
+        axes = np.cumsum([0] + [box.ndim for box in self.transform]).tolist()
         return [(box, basis.offsets(box.shape, axis)) for box, axis in zip(self.transform, axes, strict=False)]
 
     def diagonal(self, basis: Basis) -> np.ndarray:

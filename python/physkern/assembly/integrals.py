@@ -3,8 +3,6 @@
 The field is f = shift + h, and forms are in the coefficients of h. So their target is g − shift · D1.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

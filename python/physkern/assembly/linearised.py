@@ -1,7 +1,5 @@
 """A linear relation between several fields and some numbers, at points; and its mean square as a matrix."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The smoothness penalty ‖f‖² = Σ_{|α| ≤ s} ℓ^{2α} ∫ (∂^α f)², over the torus or over the domain."""
 
-from __future__ import annotations
-
 import itertools
 import math
 

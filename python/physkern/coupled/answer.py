@@ -1,7 +1,5 @@
 """The posterior of a system, by Laplace's approximation about the fields at which the iteration settled."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence
@@ -25,7 +23,6 @@ from physkern.results.field import Applied, Field
 from physkern.results.summary import Summary
 from physkern.solvers.dense import product
 from physkern.spaces.basis import Basis
-from physkern.support.cache import cached_property
 from physkern.support.memory import require_memory, row_blocks
 from physkern.support.rows import Rows
 
@@ -88,7 +85,7 @@ class CoupledAnswer(Answer):
         state = self._state = settled.state
         count = sum(len(rows_of(each)) for each in readings)
         is_known = all(each.weight is not None for each in readings)
-        inflation = 1.0 if is_known else student_inflation(count - settled.dimension)
+        inflation = 1.0 if is_known else student_inflation(count - settled.dimension - 1)
         posterior = self.posterior = CoupledPosterior(settled, observed, inflation)
         variances = dict(zip(state.numbers, posterior.number_variances().tolist(), strict=True))
         self.unknowns = {unknown.name: state.numbers[unknown.name] for unknown in system.unknowns}
@@ -189,7 +186,7 @@ class CoupledFit:
         _ = self.answer
         return self
 
-    @cached_property
+    @functools.cached_property
     def answer(self) -> CoupledAnswer:
         readings: list[Relation] = []
         first = 0

@@ -1,7 +1,5 @@
 """A forward problem in one given basis, by least-squares collocation."""
 
-from __future__ import annotations
-
 import math
 import operator
 from abc import ABC, abstractmethod
@@ -98,7 +96,7 @@ class Collocation(ABC):
         if attempt.error <= tolerance and self._varies and self._fine is None:
             points = self.domain.scatter(_FINE_POINTS)
             misfits = (_rms(each.misfits(basis, attempt.coefficients)) for each in self._equations(points))
-            if attempt.amplification * max(map(operator.mul, scales, misfits)) > tolerance:
+            if attempt.amplification * max(map(operator.mul, scales, misfits, strict=True)) > tolerance:
                 self._fine = points
                 return self._attempt(basis, tolerance)[0]
         return attempt
@@ -261,7 +259,7 @@ class NewtonCollocation(Collocation):
             foreseen = [each.misfits(basis, trial.coefficients) for each in linear]
             errors = [_rms(trial.residuals(*each) - own) for each, own in zip(relations, foreseen, strict=True)]
             sizes = [each.size_of_terms(basis, trial.coefficients) for each in linear]
-            if all(map(operator.le, errors, sizes)):
+            if all(map(operator.le, errors, sizes, strict=True)):
                 break
             share /= 2
         return share

@@ -5,11 +5,10 @@
 The weight of each kind of readings is the inverse of its noise variance.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +20,6 @@ from physkern.inference.objective import Cost, rounded_v, wall
 from physkern.inference.parameters import Parameter, Values
 from physkern.inference.spectra import Component, total_log_density
 from physkern.solvers.dense import Cholesky, product
-from physkern.support.cache import cached_property
 from physkern.support.errors import IllConditionedError
 from physkern.support.native import core
 

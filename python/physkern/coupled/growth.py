@@ -1,7 +1,5 @@
 """Which waves a system needs: those that its fields use, and those that its residuals call for."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Damped Gauss-Newton steps, between which the evidence tunes the prior, in a basis that grows while that pays."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Where the squares of each relation are summed."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from physkern.coupled.statement import Relation

@@ -1,7 +1,5 @@
 """Where the iteration begins: a fit of each observed quantity alone, and scales that balance the equations."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

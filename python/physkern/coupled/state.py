@@ -1,11 +1,10 @@
 """The fields and the numbers at one step of an iteration, and the relations linearised about them."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ from physkern.spaces.basis import Basis
 from physkern.spaces.grids import on_grid
 from physkern.spaces.singular import FundamentalSolution
 from physkern.spaces.space import Space
-from physkern.support.cache import cached_property
 from physkern.support.rows import Rows
 
 _TOLERANCE = 1e-14

@@ -1,7 +1,5 @@
 """What a user stated, as relations between fields that should each be zero."""
 
-from __future__ import annotations
-
 import itertools
 import numbers
 from collections.abc import Mapping, Sequence
@@ -123,7 +121,7 @@ class System:
 
         equations, on_points = everything[: len(equations)], everything[len(equations) :]
         beliefs = [Relation(f"equation {index}", each) for index, each in enumerate([*equations, *fluxes])]
-        beliefs += map(_of_condition, range(len(stated)), stated, on_points)
+        beliefs += map(_of_condition, range(len(stated)), stated, on_points, strict=False)
         for relation in beliefs:
             if not relation.expression.jets:
                 raise ValueError(f"{relation.name} has no field in it")

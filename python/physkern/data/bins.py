@@ -1,7 +1,5 @@
 """Means over short stretches of each sensor's series. Many rows become few, and keep the errors that they share."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable
@@ -14,7 +12,6 @@ from physkern.data.rowset import RowSet
 from physkern.data.screening import Gate
 from physkern.data.series import in_series
 from physkern.spaces.torus import Torus
-from physkern.support.cache import cached_property
 from physkern.support.rows import Rows
 
 _MEDIAN_ROWS = 9
@@ -76,7 +73,7 @@ class Sensors:
         found = [np.interp(3 * numbers + along.clip(0, 1), keys, column) for column in medians.T]
         return np.where(numbers[:, None] < 0, rows.values, np.transpose(found))
 
-    @cached_property
+    @functools.cached_property
     def _running_medians(self) -> tuple[np.ndarray, np.ndarray]:
         """On one axis that holds every series, with a gap between them."""
         numbers, along = self.locate(self._sample)

@@ -1,7 +1,5 @@
 """Rows held in Dask arrays or DataFrames. Dask does all the scheduling, and each task takes one thread."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -9,9 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from physkern.data.partitions import as_graph_value, is_frame, paired_blocks, read_pieces, run_tasks, with_whole_rows
-from physkern.data.rowset import Job, LocalRows, Result, RowSet
+from physkern.data.rowset import LocalRows, RowSet
 from physkern.support.native import one_thread
 from physkern.support.rows import Rows
 from physkern.support.tables import as_points, as_readings, columns_of, is_dask, numeric
@@ -39,7 +38,7 @@ class LazyRows(RowSet):
         self.target_shape = columns_of(_emptied(y), "y").shape[1:]
         self._blocks = paired_blocks(tables)
 
-    def reduce(self, work: Callable[[Rows], Result], combine: Callable[[Result, Result], Result]) -> Result:
+    def reduce[Result](self, work: Callable[[Rows], Result], combine: Callable[[Result, Result], Result]) -> Result:
         shared = as_graph_value(work)
         tasks, inputs = [], {shared.key: shared}
         for number, (pieces, first) in enumerate(self._blocks):
@@ -56,7 +55,7 @@ class LazyRows(RowSet):
     def gather(self) -> Rows:
         return Rows.joined(self.reduce(lambda rows: [rows], operator.add))
 
-    def each(self, work: Callable[[Job], Result], jobs: Sequence[Job], label: str) -> list[Result]:
+    def each[Job, Result](self, work: Callable[[Job], Result], jobs: Sequence[Job], label: str) -> list[Result]:
         if not jobs:
             return []
         shared = as_graph_value(work)
@@ -65,11 +64,11 @@ class LazyRows(RowSet):
         return run_tasks(tasks, [shared], operator.add)
 
 
-def _itself(job: Job) -> Job:
+def _itself[Job](job: Job) -> Job:
     return job
 
 
-def _on_job(work: Callable[[Job], Result], job: Callable[[], Job]) -> list[Result]:
+def _on_job[Job, Result](work: Callable[[Job], Result], job: Callable[[], Job]) -> list[Result]:
     with one_thread():
         return [work(job())]
 
@@ -155,6 +154,4 @@ def _map_partition(X: Any, function: Callable[[Rows], np.ndarray], partition_inf
 
 
 def _labelled(values: np.ndarray, X: Any) -> Any:
-    import pandas as pd
-
     return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, index=X.index)

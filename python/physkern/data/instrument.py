@@ -1,7 +1,5 @@
 """Readings that are held one by one: what each measures, and what is known of its errors."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How well a function matches rows, as sums that add over blocks."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable

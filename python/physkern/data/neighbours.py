@@ -1,7 +1,5 @@
 """What the closest rows have in common. Noise differs between them, so what they share is part of the field."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ Dask does not promise that a partition's rows come in one order each time. So co
 left unoptimised, which makes each task run once for all of them. Any other pairing is checked by checksums.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 import re
@@ -15,6 +13,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from dask.dataframe.dask_expr import new_collection
+lazy from dask.dataframe.dask_expr._expr import Projection, are_co_aligned
+lazy from dask.delayed import Delayed
+lazy from dask.highlevelgraph import HighLevelGraph
 
 from physkern.support.tables import Table, columns_of, is_dask, unstable_order_error
 
@@ -46,11 +48,8 @@ class Block(NamedTuple):
 
 def paired_blocks(tables: dict[str, Any]) -> list[Block]:
     """`tables` holds each argument by name. At least one is lazy."""
-    if all(map(is_frame, tables.values())):
-        from dask.dataframe.dask_expr._expr import are_co_aligned
-
-        if are_co_aligned(*(table.expr for table in tables.values())):
-            return _from_one_frame(tables)
+    if all(map(is_frame, tables.values())) and are_co_aligned(*(table.expr for table in tables.values())):
+        return _from_one_frame(tables)
     partitions, lengths = {}, {}
     for name, table in tables.items():
         partitions[name], lengths[name] = _measured_partitions(table, name)
@@ -69,9 +68,6 @@ def paired_blocks(tables: dict[str, Any]) -> list[Block]:
 
 
 def _from_one_frame(tables: dict[str, Any]) -> list[Block]:
-    from dask.dataframe.dask_expr import new_collection
-    from dask.dataframe.dask_expr._expr import Projection
-
     expressions = [table.expr for table in tables.values()]
     if all(isinstance(e, Projection) and e.frame._name == expressions[0].frame._name for e in expressions):
         # Plain columns are taken as one frame, which Dask may optimise, and so need not read the other columns.
@@ -138,8 +134,6 @@ def _checked_cut(name: str, checksum: list[int] | None, rows: slice, partition: 
 
 def as_graph_value(value: Any) -> Any:
     """Delayed, so that it travels once to each worker and keeps its caches there."""
-    from dask.delayed import Delayed
-
     key = f"physkern-value-{uuid.uuid4().hex}"
     return Delayed(key, {key: value})
 
@@ -149,9 +143,6 @@ def run_tasks(tasks: list[tuple[Any, ...]], inputs: Sequence[Any], combine: Call
 
     `inputs` are delayed values whose graphs hold every key that the tasks name.
     """
-    from dask.delayed import Delayed
-    from dask.highlevelgraph import HighLevelGraph
-
     name = f"physkern-{uuid.uuid4().hex}"
     layer: dict[Any, Any] = {(name, i): task for i, task in enumerate(tasks)}
     level = list(layer)

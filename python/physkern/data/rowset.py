@@ -1,13 +1,10 @@
 """The rows of a fit, wherever they are held. All that is asked of them is one kind of pass."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,9 +17,6 @@ from physkern.support.progress import progress
 from physkern.support.rows import Rows
 from physkern.support.threads import in_parallel
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
-
 _ROWS_PER_CALL = 1 << 26  # between updates of the progress bar
 
 
@@ -32,14 +26,14 @@ class RowSet(ABC):
     kinds: tuple[str, ...]
 
     @abstractmethod
-    def reduce(self, work: Callable[[Rows], Result], combine: Callable[[Result, Result], Result]) -> Result:
+    def reduce[Result](self, work: Callable[[Rows], Result], combine: Callable[[Result, Result], Result]) -> Result:
         """Does `work` on each block of rows, and combines the results in the order of the rows."""
 
     @abstractmethod
     def gather(self) -> Rows:
         """All of them, in memory."""
 
-    def each(self, work: Callable[[Job], Result], jobs: Sequence[Job], label: str) -> list[Result]:
+    def each[Job, Result](self, work: Callable[[Job], Result], jobs: Sequence[Job], label: str) -> list[Result]:
         """Does independent jobs on the cores that hold the rows."""
         return in_parallel(work, jobs, label)
 
@@ -71,7 +65,7 @@ class LocalRows(RowSet):
         self.target_shape = rows.target_shape
         self.kinds = rows.kinds
 
-    def reduce(self, work: Callable[[Rows], Result], combine: Callable[[Result, Result], Result]) -> Result:
+    def reduce[Result](self, work: Callable[[Rows], Result], combine: Callable[[Result, Result], Result]) -> Result:
         if len(self._rows) <= _ROWS_PER_CALL:
             return work(self._rows)
         starts = progress(range(0, len(self._rows), _ROWS_PER_CALL), "reading rows", "block")
@@ -91,13 +85,13 @@ class _Changed(RowSet):
         self.target_shape = target_shape
         self.kinds = rows.kinds
 
-    def reduce(self, work: Callable[[Rows], Result], combine: Callable[[Result, Result], Result]) -> Result:
+    def reduce[Result](self, work: Callable[[Rows], Result], combine: Callable[[Result, Result], Result]) -> Result:
         return self._rows.reduce(functools.partial(_after, self._change, work), combine)
 
     def gather(self) -> Rows:
         return self._change(self._rows.gather())
 
-    def each(self, work: Callable[[Job], Result], jobs: Sequence[Job], label: str) -> list[Result]:
+    def each[Job, Result](self, work: Callable[[Job], Result], jobs: Sequence[Job], label: str) -> list[Result]:
         return self._rows.each(work, jobs, label)
 
 
@@ -113,7 +107,7 @@ class MeasuredRows(_Changed):
         super().__init__(rows, _without_nan, rows.target_shape)
 
 
-def _after(change: Callable[[Rows], Rows], work: Callable[[Rows], Result], rows: Rows) -> Result:
+def _after[Result](change: Callable[[Rows], Rows], work: Callable[[Rows], Result], rows: Rows) -> Result:
     return work(change(rows))
 
 

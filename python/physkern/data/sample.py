@@ -1,7 +1,5 @@
 """A bounded, even sample of the rows that count, for what their sums cannot show."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -2,8 +2,6 @@
 no order of rows, and serves Dask and streams alike.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Which rows come from one sensor, and in what order: as they are labelled, or as their layout suggests."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

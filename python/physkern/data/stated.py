@@ -1,7 +1,5 @@
 """Turns a user's `Readings` into instruments."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """All that a fit needs of its rows: sums that add over chunks and do not grow with n."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

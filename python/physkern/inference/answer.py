@@ -1,11 +1,10 @@
 """From a request and a source of rows to a posterior, and to what else a user may ask of the fit."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -32,7 +31,6 @@ from physkern.inference.starts import moved, plain_start, stated_beliefs
 from physkern.inference.systems import ChosenSystem, FactoredSystem, StatedSystem, System
 from physkern.solvers.dense import product
 from physkern.spaces.basis import Basis
-from physkern.support.cache import cached_property
 from physkern.support.errors import warn
 
 

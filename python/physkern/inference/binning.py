@@ -1,7 +1,5 @@
 """Errors that sensors share, among more rows than can be held one by one. The means of bins stand for the rows."""
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The posterior of a fit in windows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -88,7 +86,7 @@ class WindowedPosterior(Posterior):
         is_cut = np.isfinite(self._tapers[0].corners).any(axis=0)
         places, inverse = np.unique(np.where(is_cut, 0, rows.points), return_inverse=True, axis=0)
         squares, rng = np.zeros((len(places), self.field.coefficients[0].size)), np.random.default_rng(0)
-        for window in rng.integers(len(self._windows), size=_SHIFTS):
+        for window in rng.integers(len(self._windows), size=_SHIFTS).tolist():
             torus = self._windows[window].field.basis.torus
             elsewhere = torus.center + torus.width * rng.uniform(-0.4, 0.4, len(is_cut))
             shifted = Rows.at(np.where(is_cut, elsewhere, places))

@@ -1,7 +1,5 @@
 """The posterior covariance (T + P)⁻¹, in units of the noise variance over n."""
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From a hypothesis to the best values of its parameters."""
 
-from __future__ import annotations
-
 import copy
 
 from physkern.inference import constants

@@ -1,7 +1,5 @@
 """Where to measure next."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from physkern.inference.posterior import Posterior

@@ -1,7 +1,5 @@
 """Warnings about a finished search. They only read: nothing here changes a fit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 

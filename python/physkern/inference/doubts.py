@@ -1,7 +1,5 @@
 """What the error bars owe to the search: the uncertainty of its parameters, and the waves that it left out."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 
@@ -15,14 +13,19 @@ from physkern.inference.model import Model
 from physkern.inference.objective import Candidate, evaluate
 from physkern.inference.optimiser import minimise
 from physkern.inference.resolution import ranked, under_physics
+from physkern.model.operators import IDENTITY
 from physkern.results.field import Field
+from physkern.solvers.dense import product
 from physkern.spaces.basis import Basis, is_new
 from physkern.spaces.space import Space
+from physkern.support.rows import Rows
+
+_PROBES = 15
 
 
 @dataclass(frozen=True)
 class Doubts:
-    inflation: float = 1.0  # of the variance, for the uncertainty of the noise level
+    inflation: float = 1.0  # of the variance, for its own uncertainty
     deviations: Field | None = None  # independent changes of the fit, as (function, change, target)
     tail: tuple[Basis, np.ndarray] | None = None  # waves beyond the basis, and the variance of each function
     unknowns_std: dict[str, float] = field(default_factory=dict)
@@ -32,14 +35,18 @@ class Doubts:
     def of(cls, best: Candidate, outside: np.ndarray | float = 0.0) -> Doubts:
         """`outside` is the precision that other rows give to the unknowns."""
         point, model = best.point, best.model
-        inflation = 1.0
-        if not model.known_noise:  # the noise is a mean over all the rows, but only `point.count` are free to show it
-            inflation = student_inflation(model.count - point.dimension) * model.count / max(point.count, 1)
         spectrum = model.basis, model.spectral(point.variances)[: model.basis.size]
+        # The noise is a mean over all the rows, but only `point.count` of them are free to show it.
+        bias = model.count / max(point.count, 1)
+        spare = math.inf if model.known_noise else model.count - point.dimension - 1
         if not isinstance(point, ExactPoint) or not model.parameters:
-            return cls(inflation, None, _tail(point), {}, spectrum)
-        root = _covariance_root(best, _profile_correction(best) + outside) * math.sqrt(inflation)
-        return cls(inflation, _deviations(point, root), _tail(point), _standard_errors(point, root), spectrum)
+            return cls(bias * student_inflation(spare), None, _tail(point), {}, spectrum)
+        root = _covariance_root(best, _profile_correction(best) + outside)
+        # After Satterthwaite, a variance whose logarithm has the variance 2 / ν is as good as one from ν rows.
+        freedom = 2 / (2 / max(spare, 1) + _uncertainty_of_variances(point, root))
+        root *= math.sqrt(bias * student_inflation(spare))
+        errors = _standard_errors(point, root)
+        return cls(bias * student_inflation(freedom), _deviations(point, root), _tail(point), errors, spectrum)
 
     def with_surprises(self, point: Point, rows: np.ndarray) -> Doubts:
         """Near rows that the prior could not foresee, the field is as uncertain as a jackknife of those rows shows."""
@@ -58,10 +65,30 @@ class Doubts:
         return {name: best.point.values[name] for name in names}, np.linalg.inv(root @ root.T)
 
 
-def student_inflation(spare_rows: float) -> float:
-    """Of a variance: Student's law for the rows left over, as the normal law with the same 95% interval."""
-    spare = max(spare_rows - 1, constants.FEWEST_SPARE_ROWS)
-    return float(scipy.special.stdtrit(spare, 0.975) / scipy.special.ndtri(0.975)) ** 2
+def student_inflation(freedom: float) -> float:
+    """Of a variance: Student's law with these degrees of freedom, as the normal law with the same 95% interval."""
+    freedom = max(freedom, constants.FEWEST_SPARE_ROWS)
+    return float(scipy.special.stdtrit(freedom, 0.975) / scipy.special.ndtri(0.975)) ** 2
+
+
+def _uncertainty_of_variances(point: ExactPoint, root: np.ndarray) -> float:
+    """The variance that the spectra and the shared errors leave in the log of the fit's own, at a typical place."""
+    model, tiny = point.model, np.finfo(float).tiny
+    probes = Rows.at(model.problem.domain.scatter(_PROBES))
+    features = model.space(point.values).features(probes, IDENTITY, anywhere=True).T
+    gains = point.solver.solve(features)
+    of_prior = point.precisions[:, None] * gains**2
+    changes = product(point.variance_slopes, of_prior)
+    names = [parameter.name for error in point.hypothesis.errors for parameter in error.parameters]
+    for term, weight, _ in point.readings:
+        for index, name in point.free_among([name for name in names if name in term.quadratic.shapes]):
+            assert term.design is not None
+            designs = term.design.either_side(point.values, name)
+            ahead, behind = ((product(design.features, gains) ** 2).sum(axis=0) for design in designs)
+            changes[index] -= weight * (ahead - behind) / (2 * constants.STEP)
+    variances = np.maximum(np.einsum("kp,kp->p", features, gains), of_prior.sum(axis=0)) + tiny
+    slopes = (changes / variances).T + point.slopes.noise
+    return float(np.median(np.sum((slopes @ root) ** 2, axis=1))) + tiny
 
 
 def _covariance_root(best: Candidate, outside: np.ndarray) -> np.ndarray:

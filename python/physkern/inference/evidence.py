@@ -6,11 +6,10 @@ T is the matrix of the readings, and P that of the prior: the spectrum's precisi
 value of all terms together, and Q_min that of the prior alone.
 """
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,6 @@ from physkern.inference.model import Model
 from physkern.inference.parameters import Values
 from physkern.inference.terms import Quadratic, Term
 from physkern.results.field import Field
-from physkern.support.cache import cached_property
 
 
 class Slopes(NamedTuple):

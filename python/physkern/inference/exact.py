@@ -1,9 +1,8 @@
 """The evidence by Cholesky factors."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,6 @@ from physkern.inference.parameters import Values
 from physkern.inference.terms import Design, Quadratic
 from physkern.solvers.dense import product
 from physkern.solvers.gaussian import ByFunctions, ByRows, Prior, Solver
-from physkern.support.cache import cached_property
 
 
 class _Changes(NamedTuple):

@@ -1,10 +1,9 @@
 """All that a model keeps of its rows. It grows only with their outliers and their detail, and more can be added."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from physkern.inference.summed import Summed
 from physkern.inference.windowing import answered, outgrows_a_stream
 from physkern.model.domains import Box
 from physkern.spaces.torus import Torus
-from physkern.support.cache import cached_property
 from physkern.support.native import core
 from physkern.support.rows import Rows
 

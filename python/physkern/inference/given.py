@@ -1,7 +1,5 @@
 """The detail in a source and in conditions. The rows need show no sign of it: a pulse may come after the last one."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace

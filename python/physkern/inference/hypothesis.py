@@ -1,7 +1,5 @@
 """One account of the field: which functions it is made of, their prior, and which beliefs are in force."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,8 +1,7 @@
 """The evidence in a basis too large to factor many times: the misfit exactly, and the determinants as if stationary."""
 
-from __future__ import annotations
-
 import math
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -17,7 +16,6 @@ from physkern.inference.stationary import Density
 from physkern.inference.terms import FormQuadratic, Quadratic
 from physkern.solvers.cg import ConjugateGradients
 from physkern.spaces.basis import Basis
-from physkern.support.cache import cached_property
 from physkern.support.errors import ConvergenceError
 
 _LARGEST_COARSE = 3600

@@ -1,7 +1,5 @@
 """Where windows go: around clumps of rows, or on a grid of overlapping cells."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import NamedTuple

@@ -1,11 +1,10 @@
 """A hypothesis, set against a problem and its rows: its terms and its prior variances at any values."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,6 @@ from physkern.spaces.block import Block
 from physkern.spaces.covariates import CovariateColumns
 from physkern.spaces.faces import DampedWaves, wavenumbers
 from physkern.spaces.space import Space
-from physkern.support.cache import cached_property
 
 DOMAIN_NORM = "domain norm"
 PHYSICS = "physics"

@@ -3,8 +3,6 @@
 Relative to the independent noise, a series has the covariance diag(1 / w) + drift · exp(−|Δt| / memory) + offset.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ Parameters have normal priors, and further components a fixed cost. The other pr
 parameters, and that mean the same in any units.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Iterator
@@ -20,7 +18,6 @@ from physkern.inference.exact import ExactPoint
 from physkern.inference.large import ForeseenPoint, LargePoint
 from physkern.inference.model import AVERAGED_PHYSICS, Model
 from physkern.inference.parameters import Values
-from physkern.support.cache import cached_property
 from physkern.support.errors import ConvergenceError, IllConditionedError
 
 _TINY = 1e-300
@@ -140,7 +137,7 @@ class Candidate:
         explained = float(np.mean(self.model.variance / (self.model.variance + point.noise)))
         return point.variance_slopes[:, block] @ variances / (variances.sum() + _TINY) + explained * point.slopes.noise
 
-    @cached_property
+    @functools.cached_property
     def slopes(self) -> Slopes:
         gradient = self.point.slopes.gradient + 2 * self._away / self.model.spreads
         information = self.point.slopes.information + np.diag(2 / self.model.spreads**2)
@@ -157,7 +154,7 @@ def evaluate(model: Model, values: Values) -> Candidate | None:
     try:
         kind = ExactPoint if model.is_exact else ForeseenPoint if model.anchor else LargePoint
         candidate = Candidate(kind(model, values))
-    except (IllConditionedError, ConvergenceError):
+    except IllConditionedError, ConvergenceError:
         return None
     is_ours = model.hypothesis.components[0].size in model.index
     return None if is_ours and max(candidate.strengths.values()) > constants.UNSOLVABLE else candidate

@@ -1,9 +1,7 @@
 """Newton's method with a trust region, on the free parameters of one model."""
 
-from __future__ import annotations
-
 import itertools
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -37,10 +35,7 @@ class Trial(Protocol):
         """None where the objective cannot be found."""
 
 
-_Trial = TypeVar("_Trial", bound=Trial)
-
-
-def minimise(start: _Trial, steps: int = constants.MOST_STEPS, tolerance: float = constants.TOLERANCE) -> _Trial:
+def minimise[T: Trial](start: T, steps: int = constants.MOST_STEPS, tolerance: float = constants.TOLERANCE) -> T:
     """The best point found. It has `converged` if no step from it promises more than the tolerance."""
     best, radius = start, constants.LONGEST_STEP
     tolerance = max(tolerance, start.tolerance)

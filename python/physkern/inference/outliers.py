@@ -1,7 +1,5 @@
 """Finds the rows to set aside: those that are more probable as blunders than as readings, and that stand alone."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

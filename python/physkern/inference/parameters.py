@@ -1,7 +1,5 @@
 """The numbers that a search chooses. Each has a name, and a scale on which a change of units is a mere shift."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple

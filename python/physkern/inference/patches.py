@@ -1,7 +1,5 @@
 """A score test for detail that only one place has. One spectrum would spread it over the whole domain."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A fitted field and its spread. Targets that were fitted apart are put side by side."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from abc import ABC, abstractmethod

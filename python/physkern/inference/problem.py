@@ -1,9 +1,8 @@
 """What is believed before the data: the physics, its conditions, and the weights that they are given."""
 
-from __future__ import annotations
-
 import numbers
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,6 @@ from physkern.results.field import Field
 from physkern.solvers.dense import factorise
 from physkern.spaces.basis import Basis
 from physkern.support.arguments import choice, integer, is_auto, number, per_axis
-from physkern.support.cache import cached_property
 from physkern.support.rows import Rows
 from physkern.support.tables import evaluate_function
 from physkern.support.times import check_kinds

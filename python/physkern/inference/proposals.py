@@ -1,7 +1,5 @@
 """Score tests for what a fit lacks: a line, a second scale or a patch. The objective has the last word on each."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Rows that can be cut into windows, wherever they are held."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Iterator, Sequence
@@ -90,4 +88,4 @@ class _Cut:
 
     def __add__(self, other: _Cut) -> _Cut:
         later = ([piece.renumbered(self.length) for piece in pieces if len(piece)] for pieces in other.parts)
-        return _Cut(list(map(operator.add, self.parts, later)), self.length + other.length)
+        return _Cut(list(map(operator.add, self.parts, later, strict=True)), self.length + other.length)

@@ -1,7 +1,5 @@
 """Puts a fit into words."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

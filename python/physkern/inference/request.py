@@ -1,7 +1,5 @@
 """What a user asked for, and its translation to and from the parameters of a search."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

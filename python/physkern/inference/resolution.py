@@ -1,7 +1,5 @@
 """Which waves are worth having: those to which the spectra give a variance that the rows could see."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The outer loop: search, set outliers aside, and search again until the same rows stay aside."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,9 +1,8 @@
 """The loop that chooses a hypothesis: optimise, add the functions that it calls for, try what its residuals suggest."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from physkern.inference import constants
 from physkern.inference.descent import descended, optimised, solvable
@@ -36,7 +35,6 @@ from physkern.inference.starts import (
 )
 from physkern.spaces.basis import Basis
 from physkern.spaces.torus import Torus
-from physkern.support.cache import cached_property
 from physkern.support.progress import progress
 
 

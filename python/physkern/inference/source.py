@@ -1,7 +1,5 @@
 """What a search can ask of the rows: their sums in a basis, a sample, and all of them if they are few."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 from dataclasses import replace

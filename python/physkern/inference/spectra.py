@@ -1,7 +1,5 @@
 """The prior variance of each wave, as a sum of components."""
 
-from __future__ import annotations
-
 import copy
 import itertools
 import math

@@ -1,7 +1,5 @@
 """Where a search begins. Each start is set by what it does to the rows, and so has no units of its own."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

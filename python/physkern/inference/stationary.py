@@ -4,9 +4,9 @@ Where the data have the density ρ (relative to uniform on the torus), the wave 
 penalty that it would pay if the physics held everywhere. This stands in for a factor where the basis is too large.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from physkern.model.domains import Domain
 from physkern.model.operators import IDENTITY
 from physkern.results.field import Field
 from physkern.spaces.basis import Basis
-from physkern.support.cache import cached_property
 from physkern.support.rows import Rows
 
 _ROWS_PER_CELL = 30  # of the density's resolution, so that its own noise is small
@@ -52,9 +51,9 @@ class Density:
     @property
     def at_rows(self) -> float:
         """The mean over the rows."""
-        return float(self.average(lambda rho: np.square(rho)))
+        return float(self.average(np.square))
 
-    def average(self, function: Callable[[float], np.ndarray]) -> np.ndarray:
+    def average(self, function: Callable[[float], Any]) -> Any:
         """The mean over the torus of a function of the density that is zero where that is."""
         levels, share = self._levels
         return share * np.sum([function(level) for level in levels], axis=0)

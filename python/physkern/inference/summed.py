@@ -1,7 +1,5 @@
 """Rows that are kept only as sums. With automatic settings, a sample and the suspects stay beside them."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 

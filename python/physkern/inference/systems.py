@@ -1,9 +1,8 @@
 """The coefficients that minimise all terms together, and their covariance: by a factor or by conjugate gradients."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,6 @@ from physkern.solvers.dense import ADVICE, Cholesky, factorise
 from physkern.solvers.products import multiplier
 from physkern.spaces.basis import Basis
 from physkern.spaces.space import Space
-from physkern.support.cache import cached_property
 from physkern.support.errors import ConvergenceError, ConvergenceWarning, IllConditionedError, warn
 from physkern.support.memory import require_memory
 from physkern.support.rows import Rows

@@ -1,9 +1,8 @@
 """The weighted sums of squares that make up the objective. Each depends on named parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +11,6 @@ from physkern.inference import constants
 from physkern.inference.parameters import Values
 from physkern.solvers.dense import gram, product, trace_of_product
 from physkern.solvers.products import Multiplier, multiplier
-from physkern.support.cache import cached_property
-
-_Built = TypeVar("_Built")
 
 
 class Quadratic:
@@ -122,21 +118,21 @@ class DesignQuadratic(Quadratic):
         return gram(self._features.T)
 
 
-class Shaped(Generic[_Built]):
+class Shaped[Built]:
     """Something that is built from some parameters, and built again only when those change."""
 
-    def __init__(self, build: Callable[[Values], _Built], shapes: tuple[str, ...] = ()) -> None:
+    def __init__(self, build: Callable[[Values], Built], shapes: tuple[str, ...] = ()) -> None:
         self.build = build
         self.shapes = shapes
-        self._latest: tuple[list[float], _Built] | None = None
+        self._latest: tuple[list[float], Built] | None = None
 
-    def __call__(self, values: Values) -> _Built:
+    def __call__(self, values: Values) -> Built:
         key = [values[name] for name in self.shapes]
         if self._latest is None or self._latest[0] != key:
             self._latest = key, self.build(values)
         return self._latest[1]
 
-    def either_side(self, values: Values, name: str) -> list[_Built]:
+    def either_side(self, values: Values, name: str) -> list[Built]:
         return [self.build({**values, name: values[name] + step}) for step in (constants.STEP, -constants.STEP)]
 
 

@@ -4,8 +4,6 @@ A first window, the pilot, finds how large a window may be and which prior suits
 them that still loses detail is treated as a record of its own, so the cost follows the detail from place to place.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """What our kernels share as scikit-learn `Kernel`s."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from typing import Any
 

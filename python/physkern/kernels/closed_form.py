@@ -1,7 +1,5 @@
 """The case that is solved exactly: d = 1, s = 1, ℓ = 1 and D = d/dx on [−L, L]."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The effective dimension N = Σ a / (1 + a) = trace(T (T + P)⁻¹), over the whole spectrum."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

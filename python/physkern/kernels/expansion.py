@@ -1,7 +1,5 @@
 """A function in sample space."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The kernel of any operator and domain, as a Fourier series."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from typing import Any

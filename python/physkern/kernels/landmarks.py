@@ -1,7 +1,5 @@
 """Landmarks by randomly pivoted Cholesky: each is drawn in proportion to what those before it leave unexplained."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

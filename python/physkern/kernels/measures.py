@@ -1,7 +1,5 @@
 """The measures ν of an integral operator ∫ K(·, y) u(y) dν(y)."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Kernel ridge regression in sample space."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -26,7 +24,6 @@ from physkern.results.field import Field
 from physkern.solvers.dense import Cholesky, product
 from physkern.solvers.products import multiplier
 from physkern.support.arguments import choice, generator, integer, is_auto, number
-from physkern.support.cache import cached_property
 from physkern.support.errors import IllConditionedError
 from physkern.support.memory import require_memory, row_blocks
 from physkern.support.rows import Rows
@@ -46,7 +43,7 @@ class _Fit:
     roots: np.ndarray | None = None  # of the normalised weights, for the exact solver
     reduced: np.ndarray | None = None  # the data's Gram matrix in orthonormal coordinates, for Nyström
 
-    @cached_property
+    @functools.cached_property
     def effective_dimension(self) -> float:
         if self.reduced is not None:
             return smoother_trace(self.reduced, self.alpha)

@@ -1,6 +1,6 @@
 """The reproducing kernel Hilbert space of a penalty P in a basis φ, whose kernel is φ(x)ᵀ P⁻¹ φ(y)."""
 
-from __future__ import annotations
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from physkern.solvers.dense import Cholesky, factorise, gram
 from physkern.solvers.variance import Variances
 from physkern.spaces.basis import Basis
 from physkern.spaces.space import Space
-from physkern.support.cache import cached_property
 from physkern.support.memory import row_blocks
 from physkern.support.native import core
 from physkern.support.rows import Rows

@@ -1,7 +1,5 @@
 """Eigenvalues and eigenfunctions of a kernel's integral operator."""
 
-from __future__ import annotations
-
 import copy
 import functools
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The things that an expression is made of, besides numbers, unknowns and coefficient functions."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """What the axes of a problem are called, and which of them hold times. Inside, times are always in seconds."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

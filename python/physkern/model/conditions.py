@@ -1,7 +1,5 @@
 """Boundary and initial conditions."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace

@@ -1,6 +1,4 @@
-"""Expressions in fields and their derivatives, as immutable values. SymPy does the algebra, and is imported late."""
-
-from __future__ import annotations
+"""Expressions in fields and their derivatives, as immutable values. SymPy does the algebra, and loads on first use."""
 
 import functools
 import itertools
@@ -11,11 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import sympy
+lazy from sympy.core.alphabets import greeks
 
 from physkern.model.atoms import THE_FIELD, Delta, Jet, Variable
 from physkern.model.operators import HIGHEST_ORDER, Bounds, Function, Monomial, Operator, as_operator, check_same_order
 from physkern.support.arguments import is_real
-from physkern.support.cache import cached_property
 from physkern.support.rows import Rows
 from physkern.support.tables import evaluate_function
 
@@ -35,12 +34,6 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
 # NumPy's names, and SymPy's.
 FUNCTIONS = {name: name for name in ("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "erf", "sign")}
 FUNCTIONS |= {"arcsin": "asin", "arccos": "acos", "arctan": "atan", "arcsinh": "asinh", "absolute": "Abs"}
-
-
-def _sympy() -> Any:
-    import sympy
-
-    return sympy
 
 
 class Slope(NamedTuple):
@@ -65,7 +58,6 @@ class Expression:
         names: tuple[str, ...] | None = None,
     ) -> None:
         """`atoms` says what each of SymPy's symbols stands for."""
-        sympy = _sympy()
         if formula.has(sympy.nan, sympy.zoo, sympy.oo, -sympy.oo, sympy.I):
             raise ValueError("an expression's numbers must be finite and real")
         self.formula = formula
@@ -75,7 +67,7 @@ class Expression:
 
     @classmethod
     def of_atom(cls, atom: Atom, dimension: int | None = None, names: tuple[str, ...] | None = None) -> Expression:
-        symbol = _sympy().Symbol(_key(atom), real=True)
+        symbol = sympy.Symbol(_key(atom), real=True)
         return cls(symbol, {symbol: atom}, dimension, names)
 
     @classmethod
@@ -109,7 +101,7 @@ class Expression:
     def has_functions(self) -> bool:
         return bool(self._of_kind(Function))
 
-    @cached_property
+    @functools.cached_property
     def variables(self) -> tuple[Variable, ...]:
         """With those in the definitions of fluxes."""
         own = [jet.variable for jet in self.jets.values()]
@@ -154,7 +146,7 @@ class Expression:
     def derivative(self, orders: tuple[int, ...], names: tuple[str, ...] | None) -> Expression:
         if self.order + sum(orders) > HIGHEST_ORDER:
             raise ValueError(f"an expression's order may be at most {HIGHEST_ORDER}")
-        result = self + Expression(_sympy().S.Zero, {}, len(orders) or None, names)
+        result = self + Expression(sympy.S.Zero, {}, len(orders) or None, names)
         for axis, order in enumerate(orders):
             for _ in range(order):
                 result = result._along(axis)
@@ -166,7 +158,7 @@ class Expression:
             raise ValueError("a point source cannot be differentiated")
         assert self.dimension is not None
         whole = self.of_atom(Jet(Variable(f"({self})", definition=self))) if self.has_functions else self
-        total = self.like(_sympy().S.Zero)
+        total = self.like(sympy.S.Zero)
         for symbol, (variable, orders) in whole.jets.items():
             higher = tuple(order + (j == axis) for j, order in enumerate(orders or (0,) * self.dimension))
             total += whole.along(symbol) * self.of_atom(Jet(variable, higher))
@@ -174,15 +166,15 @@ class Expression:
 
     def along(self, symbol: Any) -> Expression:
         """The partial derivative along one atom."""
-        return self.like(self.formula.diff(symbol).replace(_sympy().DiracDelta, lambda *_: 0))
+        return self.like(self.formula.diff(symbol).replace(sympy.DiracDelta, lambda *_: 0))
 
-    @cached_property
+    @functools.cached_property
     def slopes(self) -> list[Slope]:
         """As few as may be, since assembly costs the square of their count."""
         varying = [symbol for symbol, atom in self.atoms.items() if not isinstance(atom, Bounds)]
         grouped: dict[tuple[Variable, Any], dict[tuple[int, ...], Expression]] = defaultdict(dict)
         for symbol, jet in self.jets.items():
-            constant, rest = _sympy().factor_terms(self.along(symbol).formula).as_independent(*varying, as_Add=False)
+            constant, rest = sympy.factor_terms(self.along(symbol).formula).as_independent(*varying, as_Add=False)
             grouped[jet.variable, rest][jet.orders] = self.like(constant)
         return [Slope(variable, self.like(rest), constants) for (variable, rest), constants in grouped.items()]
 
@@ -236,7 +228,7 @@ class Expression:
             return None
         terms = []
         expanded = self.formula.expand()
-        for term in _sympy().Add.make_args(expanded) if expanded != 0 else ():
+        for term in sympy.Add.make_args(expanded) if expanded != 0 else ():
             factor, rest = term.as_independent(*self.atoms, as_Add=False)
             powers = {} if rest == 1 else rest.as_powers_dict()
             if not all(base in self.atoms and power.is_Integer and power > 0 for base, power in powers.items()):
@@ -256,7 +248,7 @@ class Expression:
             return NotImplemented
         if name not in _ARITHMETIC and name not in FUNCTIONS:
             raise TypeError(f"an expression takes NumPy's {', '.join(FUNCTIONS)}, but not {name}")
-        return self.combined(_ARITHMETIC.get(name) or getattr(_sympy(), FUNCTIONS[name]), *inputs)
+        return self.combined(_ARITHMETIC.get(name) or getattr(sympy, FUNCTIONS[name]), *inputs)
 
     def _with(self, function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         if not (_is_operand(left) and _is_operand(right)):
@@ -318,11 +310,11 @@ class Expression:
 
     def _shown(self, label: Callable[[str, str], str]) -> Any:
         """With short numbers, and symbols named from each atom's name and subscript."""
-        sympy, names = _sympy(), self.names or [f"x{axis}" for axis in range(self.dimension or 0)]
+        names = self.names or [f"x{axis}" for axis in range(self.dimension or 0)]
         shown = {number: sympy.Float(number, 12) for number in self.formula.atoms(sympy.Float)}
         for symbol, atom in self.atoms.items():
             if isinstance(atom, Jet):
-                words = atom.variable.name, "".join(map(operator.mul, names, atom.orders))
+                words = atom.variable.name, "".join(map(operator.mul, names, atom.orders, strict=False))
             elif isinstance(atom, Delta):
                 words = f"δ({', '.join(at.name if isinstance(at, Bounds) else f'{at:g}' for at in atom.place)})", ""
             else:
@@ -331,13 +323,11 @@ class Expression:
         return self.formula.xreplace(shown)
 
     def __repr__(self) -> str:
-        return str(
-            _sympy().sstr(self._shown(lambda name, below: f"{name}_{below}" if below else name), full_prec=False)
-        )
+        return str(sympy.sstr(self._shown(lambda name, below: f"{name}_{below}" if below else name), full_prec=False))
 
     def _repr_latex_(self) -> str:
         shown = self._shown(lambda name, below: _in_latex(name) + (f"_{{{_in_latex(below)}}}" if below else ""))
-        return f"${_sympy().latex(shown, symbol_names={symbol: symbol.name for symbol in shown.free_symbols})}$"
+        return f"${sympy.latex(shown, symbol_names={symbol: symbol.name for symbol in shown.free_symbols})}$"
 
 
 class Composition:
@@ -409,8 +399,6 @@ def _the_field() -> Expression:
 
 def _in_latex(text: str) -> str:
     """A user's name stays text."""
-    from sympy.core.alphabets import greeks
-
     if text in greeks:
         return "\\" + text
     safe = "".join(letter if letter.isalnum() else " " for letter in text)
@@ -420,7 +408,6 @@ def _in_latex(text: str) -> str:
 @functools.lru_cache(maxsize=1024)
 def _compiled(formula: Any, symbols: tuple[Any, ...]) -> Callable[..., Any]:
     """The symbols get plain names first, so that no name of a user's reaches the generated code."""
-    sympy = _sympy()
     plain = [sympy.Symbol(f"a{index}", real=True) for index in range(len(symbols))]
     renamed = formula.xreplace(dict(zip(symbols, plain, strict=True)))
     return sympy.lambdify(plain, renamed, ["scipy", "numpy"])  # type: ignore[no-any-return]
@@ -432,7 +419,7 @@ def _is_operand(value: Any) -> bool:
 
 
 def _written_out(given: Operator, field: Callable[[tuple[int, ...]], Any]) -> Expression:
-    total = Expression(_sympy().S.Zero, {}, given.dimension, given.names)
+    total = Expression(sympy.S.Zero, {}, given.dimension, given.names)
     for (orders, unknowns, functions), factor in given.terms.items():
         atoms: list[Atom] = [*unknowns, *functions]
         total += math.prod(map(Expression.of_atom, atoms), start=as_factor(factor)) * field(orders)
@@ -449,7 +436,7 @@ def as_factor(value: Any) -> Expression:
         raise TypeError("to apply an operator to an expression, call it: dx(u), and not dx * u")
     if not _is_operand(value):
         raise ValueError(f"expected an expression or a number, got {value!r}")
-    number, sympy = float(value), _sympy()
+    number = float(value)
     return Expression(sympy.Integer(int(number)) if number.is_integer() else sympy.Float(number, 17), {})
 
 

@@ -1,8 +1,5 @@
 """Linear differential operators, as immutable values."""
 
-from __future__ import annotations
-
-import importlib
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -14,6 +11,7 @@ import numpy as np
 from physkern.support.arguments import integer, is_real
 from physkern.support.rows import Rows
 from physkern.support.tables import evaluate_function, numeric
+lazy from physkern.model import expressions  # for arithmetic that leaves the linear operators; it builds on this module
 
 HIGHEST_ORDER = 100  # of an operator, a power or the smoothness
 _REFLECTED = {"add": "__radd__", "subtract": "__rsub__", "multiply": "__rmul__", "divide": "__rtruediv__"}
@@ -191,7 +189,7 @@ class Operator:
         if (right := _lift(other)) is None:
             return NotImplemented
         if self.order and right.has_functions:
-            return _expressions().Composition.of(self) * right
+            return expressions.Composition.of(self) * right
         if self.order + right.order > HIGHEST_ORDER:
             raise ValueError(f"an operator's order may be at most {HIGHEST_ORDER}, got {self.order + right.order}")
         if len(self.terms) * len(right.terms) > _MOST_PRODUCTS:
@@ -215,19 +213,19 @@ class Operator:
         return (-self).__add__(other)
 
     def __call__(self, argument: Any) -> Any:
-        return _expressions().Composition.of(self)(argument)
+        return expressions.Composition.of(self)(argument)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         """NumPy's numbers defer to our arithmetic, and its functions make expressions."""
         if ufunc.__name__ in _REFLECTED and inputs[0] is not self and method == "__call__":
             return getattr(self, _REFLECTED[ufunc.__name__])(inputs[0])
-        return _expressions().as_factor(self).__array_ufunc__(ufunc, method, *inputs, **options)
+        return expressions.as_factor(self).__array_ufunc__(ufunc, method, *inputs, **options)
 
     def __rtruediv__(self, other: float) -> Any:
-        return other / _expressions().as_factor(self)
+        return other / expressions.as_factor(self)
 
     def __rpow__(self, other: float) -> Any:
-        return other ** _expressions().as_factor(self)
+        return other ** expressions.as_factor(self)
 
     def __truediv__(self, other: Operator | float) -> Any:
         if isinstance(other, Operator):
@@ -240,7 +238,7 @@ class Operator:
 
     def __pow__(self, power: Any) -> Any:
         if not self.order and not (isinstance(power, int | np.integer) and power >= 0):
-            return _expressions().as_factor(self) ** power
+            return expressions.as_factor(self) ** power
         result = self._with(self, [(Monomial(), 1.0)])
         for _ in range(integer(power, "the power of an operator", 0, HIGHEST_ORDER)):
             result = result * self
@@ -292,11 +290,6 @@ class Unknown(Operator):
         if not (is_real(low) and is_real(high)) or not -math.inf < low < high < math.inf:
             raise ValueError(f"the unknown {name!r} needs finite bounds with low < high, got {low!r} and {high!r}")
         super().__init__([(Monomial(unknowns=(Bounds(name, float(low), float(high)),)), 1.0)])
-
-
-def _expressions() -> Any:
-    """Arithmetic that leaves the linear operators goes on there. That module builds on this one."""
-    return importlib.import_module("physkern.model.expressions")
 
 
 def _lift(value: object) -> Operator | None:

@@ -1,7 +1,5 @@
 """One kind of instrument, as a user states it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

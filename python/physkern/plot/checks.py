@@ -1,7 +1,5 @@
 """The residuals of a fit, laid out so that what it missed stands out."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import matplotlib.pyplot as plt

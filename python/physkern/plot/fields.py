@@ -1,7 +1,5 @@
 """Maps and curves of a fit."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """A line or a plane of points through a domain, and how it is drawn."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -56,7 +54,7 @@ class Slice:
         fewest, most = (count, count) if count else (600, 50_000) if len(self.shown) == 1 else (250, 700)
         counts = np.clip(8 * field.space.turns, fewest, most).astype(int)
         lines = [np.linspace(torus.lower[j], torus.upper[j], counts[j]) for j in self.shown]
-        self.axes = list(map(self._as_drawn, lines, self.shown))
+        self.axes = list(map(self._as_drawn, lines, self.shown, strict=True))
         along = dict(zip(self.shown, np.meshgrid(*lines), strict=True)) | self.fixed
         self._points = np.stack(np.broadcast_arrays(*(along[j] for j in range(field.dimension))), axis=-1)
 

@@ -1,15 +1,14 @@
 """A fitted function as a value."""
 
-from __future__ import annotations
-
 import copy
 import functools
 import math
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+lazy import xarray
 
 from physkern.model.atoms import Jet, Variable
 from physkern.model.axes import Axes
@@ -26,9 +25,6 @@ from physkern.support.memory import require_memory
 from physkern.support.rows import Rows
 from physkern.support.tables import column_names, columns_of, frozen_vector
 from physkern.support.times import as_times, check_kinds
-
-if TYPE_CHECKING:
-    import xarray
 
 # The polynomials that stand in for the series on large inputs are within this share of Σ |coefficient|.
 _TOLERANCE = 1e-11
@@ -118,12 +114,10 @@ class Field:
 
     def to_xarray(self, *axes: Any, operator: Any = None, mask: bool = True) -> xarray.DataArray:
         """`grid` as a labelled array, with the names of the operator's axes or of the data's columns."""
-        import xarray
-
         names, coordinates = self.names or [f"x{axis}" for axis in range(self.dimension)], self._coordinates(axes)
         values = self._masked_grid(coordinates, operator, mask)
         extra = [f"function{i or ''}" for i in range(values.ndim - self.dimension)]
-        labels = map(as_times, coordinates, self.axes.kinds or [""] * self.dimension)
+        labels = map(as_times, coordinates, self.axes.kinds or [""] * self.dimension, strict=True)
         return xarray.DataArray(values, dict(zip(names, labels, strict=True)), [*names, *extra])
 
     def _coordinates(self, axes: tuple[Any, ...]) -> list[np.ndarray]:

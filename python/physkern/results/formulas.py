@@ -1,9 +1,9 @@
 """The fields of a system and its observed quantities as JSON, which reading never executes."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
+
+lazy import sympy
 
 from physkern.model.atoms import Jet, Variable
 from physkern.model.expressions import FUNCTIONS, Expression, as_factor
@@ -35,8 +35,6 @@ def to_text(system: System) -> str:
 
 
 def from_text(text: str, dimension: int) -> System:
-    import sympy
-
     stored = json.loads(text)
     variables = tuple(Variable(str(name), axes and tuple(axes)) for name, axes in stored["fields"])
 

@@ -1,7 +1,5 @@
 """A shaped domain as JSON, so that a saved field's grids still leave out what is not in it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import shapely

@@ -1,7 +1,5 @@
 """The file format of a `Field`, which docs/api.md describes."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import json

@@ -1,7 +1,5 @@
 """A short account of a fit."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

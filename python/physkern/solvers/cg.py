@@ -1,7 +1,5 @@
 """Conjugate gradients, for bases too large to factor."""
 
-from __future__ import annotations
-
 import itertools
 from collections import deque
 from typing import NamedTuple
@@ -46,7 +44,7 @@ class ConjugateGradients:
         self._mean_square = mean_square and multiplier(mean_square, 1)
         self._largest = int(min(largest_coarse, (machine_memory() / 32) ** 0.5))
         is_cheap = self._in_iterations(3 * _FIRST_COARSE, 0) < _CHEAP_FACTOR
-        self._deflate(min(_FIRST_COARSE * (3 if is_cheap else 1), form.basis.size // 4, self._largest))
+        self._deflate(min(_FIRST_COARSE * (3 if is_cheap else 1), form.basis.size // 4))
 
     def _in_iterations(self, order: int, present: int) -> float:
         """What a factor of this order costs, beside an iteration with the present one."""

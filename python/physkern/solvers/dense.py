@@ -1,7 +1,5 @@
 """Products and Cholesky factors by the core. NumPy's BLAS would set a second pool of threads against ours."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from physkern.assembly.forms import Form

@@ -4,14 +4,12 @@ One solver factors that matrix, whose order is the count of functions. The other
 the count of rows. They give the same results.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 
 from physkern.solvers.dense import Cholesky, gram, product, trace_of_product
-from physkern.support.cache import cached_property
 
 
 class Prior:

@@ -7,8 +7,6 @@ boxes of them are added. Each box may have two: one that follows the operator, f
 and a flat one, for fields that vanish on the domain.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 

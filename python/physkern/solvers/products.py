@@ -1,7 +1,5 @@
 """Multiplying by a form's matrix: as it is while that is cheap, and through FFTs beyond."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

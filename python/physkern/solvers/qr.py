@@ -1,7 +1,5 @@
 """Least squares in square-root form, which keeps the digits that normal equations lose."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from physkern.solvers.dense import Cholesky

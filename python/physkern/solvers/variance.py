@@ -1,7 +1,5 @@
 """(Dφ)(x)ᵀ A⁻¹ (Dφ)(x) at many points: a posterior's variance, or a kernel's diagonal."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

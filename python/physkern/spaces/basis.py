@@ -1,9 +1,8 @@
 """The real Fourier basis 1, √2 cos(ω·x), √2 sin(ω·x), which is orthonormal for the mean over the torus."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from physkern.model.operators import Piece
 from physkern.spaces.block import Block
 from physkern.spaces.torus import Torus
 from physkern.support.arguments import integer, per_axis
-from physkern.support.cache import cached_property
 from physkern.support.memory import require_memory
 from physkern.support.native import core
 from physkern.support.rows import Rows

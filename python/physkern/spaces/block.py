@@ -1,7 +1,5 @@
 """What any set of functions offers: their values at rows, one by one or added up."""
 
-from __future__ import annotations
-
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Columns that add to the readings, as functions beside the field's."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from physkern.model.operators import Piece

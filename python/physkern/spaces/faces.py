@@ -5,8 +5,6 @@ equation for the wavenumber across it. A complex root is a wave that dies away f
 soil, and a real root is one that travels through.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

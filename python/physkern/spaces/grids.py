@@ -1,7 +1,5 @@
 """A series on a tensor grid, and sums over one: an axis at a time."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

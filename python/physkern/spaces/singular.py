@@ -1,7 +1,5 @@
 """The field of a unit point source under an operator of second order with constant coefficients."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 

@@ -1,7 +1,5 @@
 """The functions of a field: a Fourier basis, and any further blocks beside it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from physkern.model.operators import Piece

@@ -1,7 +1,5 @@
 """Smooth weights that confine functions to a part of the domain."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections import defaultdict
@@ -61,7 +59,9 @@ class Taper:
             orders = orders or (0,) * len(rows.x)
             for taken in itertools.product(*(range(order + 1) for order in orders)):
                 left = tuple(order - own for order, own in zip(orders, taken, strict=True))
-                parts[taken][left if any(left) else ()] += factor * math.prod(map(math.comb, orders, taken))
+                parts[taken][left if any(left) else ()] += factor * math.prod(
+                    map(math.comb, orders, taken, strict=True)
+                )
         for taken, polynomial in parts.items():
             weights = np.prod([self._along(axis, rows.x[axis], order) for axis, order in enumerate(taken)], axis=0)
             if weights.any():

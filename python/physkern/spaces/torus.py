@@ -1,9 +1,7 @@
 """The torus around a domain, and the guard on every pass over rows: a periodic copy is never taken for a point."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +9,6 @@ from physkern.model.domains import Domain
 from physkern.support.errors import ExtrapolationWarning, warn
 from physkern.support.native import core
 from physkern.support.rows import Rows
-
-_Result = TypeVar("_Result")
 
 # Distances beyond the bounding box, in widths of it.
 _QUIET_REACH = 0.1
@@ -45,7 +41,7 @@ class Torus:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Torus) and np.array_equal(self._axes[:, :2], other._axes[:, :2])
 
-    def run(self, rows: Rows, call: Callable[[np.ndarray], _Result], anywhere: bool = False) -> _Result:
+    def run[Result](self, rows: Rows, call: Callable[[np.ndarray], Result], anywhere: bool = False) -> Result:
         """Make a call to the core, which takes a table of axes and refuses rows outside its window.
 
         The window is the bounding box at first, so that the usual call checks its rows within its one pass.

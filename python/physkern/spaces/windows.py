@@ -1,7 +1,5 @@
 """Spaces that differ from place to place: beyond the bounding box, and within windows."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Rows of coordinates, values and weights, as views of the caller's columns."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -116,7 +114,7 @@ class Rows:
     def within_each(self, lowers: Any, uppers: Any) -> list[np.ndarray]:
         """The same for many boxes, in a time that does not grow as rows times boxes."""
         if len(lowers) <= _FEW_BOXES:
-            return list(map(self.within, lowers, uppers))
+            return list(map(self.within, lowers, uppers, strict=True))
         axis = int(np.argmax([len(np.unique(ends)) for ends in np.transpose(lowers)]))
         order = np.argsort(self.x[axis], kind="stable")
         column = self.x[axis][order]

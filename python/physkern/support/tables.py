@@ -1,7 +1,5 @@
 """Turns the arrays and tables that users pass into plain numbers, or says what is wrong with them."""
 
-from __future__ import annotations
-
 import sys
 from dataclasses import dataclass
 from typing import Any

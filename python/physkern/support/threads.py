@@ -1,25 +1,19 @@
 """Independent jobs, one to a core."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from physkern.support.native import core, one_thread
 from physkern.support.progress import progress
 
-_Job = TypeVar("_Job")
-_Result = TypeVar("_Result")
 
-
-def in_parallel(work: Callable[[_Job], _Result], jobs: Sequence[_Job], label: str) -> list[_Result]:
+def in_parallel[Job, Result](work: Callable[[Job], Result], jobs: Sequence[Job], label: str) -> list[Result]:
     """The results in order. The core releases the GIL, and within a job it takes one thread."""
     threads = min(core.available_threads(), len(jobs))
     if threads <= 1:
         return [work(job) for job in progress(jobs, label)]
 
-    def alone(job: _Job) -> _Result:
+    def alone(job: Job) -> Result:
         with one_thread():
             return work(job)
 

@@ -3,8 +3,6 @@
 The kind of an axis is "" for numbers, "duration", "date" for dates with no time zone, or "date" and the zone's name.
 """
 
-from __future__ import annotations
-
 import datetime
 from typing import Any
 

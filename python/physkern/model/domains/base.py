@@ -1,7 +1,5 @@
 """What every domain offers."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math
@@ -112,7 +110,7 @@ class Domain(ABC):
 
     def _interior(self, resolution: int) -> np.ndarray:
         """A lattice inside, with this many points across the bounding box."""
-        axes = zip(self.lower, self.upper, self.periodic, strict=True)
+        axes = zip(self.lower, self.upper, self.periodic.tolist(), strict=True)
         points = Rule.product([Rule.across(a, b, resolution, periodic) for a, b, periodic in axes]).nodes
         return points[self._contains(points)]
 

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -59,13 +57,14 @@ class Box(Domain):
         return factors
 
     def _contains(self, points: np.ndarray) -> np.ndarray:
-        return (self.periodic | ((self.lower <= points) & (points <= self.upper))).all(axis=1)
+        is_between = (self.lower <= points) & (points <= self.upper)
+        return np.asarray((self.periodic | is_between).all(axis=1))
 
     def _quadrature(self, phases: np.ndarray) -> Rule:
         return Rule.product([Rule.for_phase(*axis) for axis in zip(self.lower, self.upper, phases, strict=True)])
 
     def _boundary(self, resolution: int) -> Boundary:
-        spans = zip(self.lower, self.upper, self.periodic, strict=True)
+        spans = zip(self.lower, self.upper, self.periodic.tolist(), strict=True)
         across = [Rule.across(a, b, resolution, periodic) for a, b, periodic in spans]
         faces = []
         for axis in np.flatnonzero(~self.periodic):

@@ -1,8 +1,7 @@
-from __future__ import annotations
-
 import copy
 import threading
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ import shapely
 
 from physkern.model.domains.base import Boundary, Domain
 from physkern.model.domains.rules import Rule
-from physkern.support.cache import cached_property
 from physkern.support.native import core
 from physkern.support.tables import as_finite_points
 

@@ -1,7 +1,5 @@
 """Quadrature rules."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any, NamedTuple
 
