@@ -9,13 +9,15 @@ import numpy as np
 
 from physkern.assembly.forms import Convolution, Form
 from physkern.data.sums import LeastSquares, boxes_fit, transforms_of
-from physkern.model.operators import Operator, Piece
+from physkern.model.operators import IDENTITY, Operator, Piece
 from physkern.spaces.basis import Basis
+from physkern.spaces.grids import on_grid
 from physkern.support.memory import row_blocks
 from physkern.support.native import core
 from physkern.support.rows import Rows
 
 _FAINTEST_TEST = 1e-3
+_TOLERANCE = 1e-14
 
 
 class Layout:
@@ -128,16 +130,26 @@ class Linearised:
             matrix[within[left], within[right]] = layout.of_field(right, layout.of_field(left, block), 1)
 
         others = np.column_stack([self.columns, self.target])
-        products_with = np.zeros((layout.size, others.shape[1]))
-        for (field, _, multiplier), symbol in zip(self.parts, symbols, strict=True):
-            sums = basis.pick(transforms_of(basis, rows, list(others.T * multiplier), 1))
-            products_with[layout.slices[field]] += layout.of_field(field, basis.to_real(symbol[:, None] * sums))
-        weighted = others.T * rows.all_weights
-        products_with[layout.numbers] = np.einsum("ai,ib->ab", weighted[:-1], others)
+        products_with = self.transposed_times(layout, others)
         if self.columns.any():
             matrix[within[-1]] = products_with[span, :-1].T
         core.mirror_lower(matrix)
-        return Squares(span, matrix, products_with[span, -1], float((weighted[-1] * self.target).sum()))
+        return Squares(span, matrix, products_with[span, -1], float(np.sum(rows.all_weights * self.target**2)))
+
+    def transposed_times(self, layout: Layout, values: np.ndarray) -> np.ndarray:
+        """The weighted sum of each feature times each column of values."""
+        basis, out = layout.basis, np.zeros((layout.size, values.shape[1]))
+        if not boxes_fit(basis):
+            for part in row_blocks(len(self), layout.size):
+                own = self.take(part)
+                out += np.einsum("ik,i,ib->kb", own.features(layout), own.rows.all_weights, values[part])
+            return out
+        for field, piece, multiplier in self.parts:
+            sums = basis.pick(transforms_of(basis, self.rows, list(values.T * multiplier), 1))
+            symbol = piece.symbol(basis.omega) * basis.scale
+            out[layout.slices[field]] += layout.of_field(field, basis.to_real(symbol[:, None] * sums))
+        out[layout.numbers] = np.einsum("i,ia,ib->ab", self.rows.all_weights, self.columns, values)
+        return out
 
     def _by_features(self, layout: Layout) -> Squares:
         total = LeastSquares(layout.size, 1)
@@ -173,6 +185,20 @@ def sums_against_tests(basis: Basis, rows: Rows, values: list[np.ndarray]) -> np
     tests = test_sizes(basis)
     sums = basis.to_real(tests[:, None] * basis.pick(transforms_of(basis, rows, values, 1)))
     return sums[basis.per_function(tests > _FAINTEST_TEST)]
+
+
+def filtered(basis: Basis, rows: Rows, values: np.ndarray) -> np.ndarray:
+    """The test functions at the rows, each times its sum against the values."""
+    tests = np.where((sizes := test_sizes(basis)) > _FAINTEST_TEST, sizes, 0)[:, None]
+    coefficients = basis.to_real(tests**2 / basis.scale[:, None] * basis.pick(transforms_of(basis, rows, [values], 1)))
+    return values_at(basis, rows, IDENTITY.pieces(), coefficients)[:, 0]
+
+
+def values_at(basis: Basis, rows: Rows, pieces: list[Piece], coefficients: np.ndarray) -> np.ndarray:
+    """With a column for each piece."""
+    if rows.grid is not None:
+        return on_grid(basis, basis.series(pieces, coefficients), rows.grid).reshape(len(rows), -1)
+    return basis.values(rows, pieces, coefficients, True, _TOLERANCE)
 
 
 def unsymmetric(basis: Basis, convolutions: list[Convolution]) -> np.ndarray:

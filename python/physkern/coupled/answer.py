@@ -93,7 +93,10 @@ class CoupledAnswer(Answer):
         self.complaints += ends_of_ranges(system.unknowns, self.unknowns)
         noise = [math.exp(-settled.mode.values[each.name]) / rows_of(each).all_weights.mean() for each in readings]
         self.noise_ratios = np.reshape(noise, (-1, request.targets))
-        aside = (np.asarray(rows_of(each).numbers)[own] for each, own in zip(readings, iteration.suspects, strict=True))
+        aside = (
+            np.asarray(rows_of(each).numbers)[own]
+            for each, own in zip(readings, iteration.review.suspects, strict=True)
+        )
         self.outliers = np.unique(np.concatenate(list(aside)))
 
     @property

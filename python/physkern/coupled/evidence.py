@@ -7,13 +7,13 @@ The weight of each kind of readings is the inverse of its noise variance.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from physkern.assembly.linearised import Layout, Squares
+from physkern.assembly.linearised import Layout, Linearised, Squares
 from physkern.inference import constants
 from physkern.inference.evidence import Slopes
 from physkern.inference.objective import Cost, rounded_v, wall
@@ -31,6 +31,7 @@ class Term(NamedTuple):
     squares: Squares
     rows: int = 0
     likely_strength: float = constants.LIKELY_STRENGTH
+    linear: Linearised | None = None  # from which the squares come, unless they are the same at every state
 
     def times(self, columns: np.ndarray) -> np.ndarray:
         out = np.zeros(columns.shape, order="F")
@@ -100,6 +101,9 @@ class LinearModel:
     terms: Sequence[Term]
     spreads: np.ndarray  # of the changes of the numbers
     parameters: Sequence[Parameter]  # that are free
+
+    def with_numbers_held(self) -> LinearModel:
+        return replace(self, spreads=1e-9 * self.spreads)
 
     def variances(self, values: Values) -> np.ndarray:
         """Under the spectra alone, which give the numbers none."""

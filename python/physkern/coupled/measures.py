@@ -1,8 +1,18 @@
-"""Where the squares of each relation are summed."""
+"""Where the squares of each relation are summed, and the term that this gives about a state."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from physkern.coupled.statement import Relation
+import numpy as np
+
+from physkern.assembly.integrals import fading_nodes, nodes_of
+from physkern.assembly.linearised import Linearised, Squares, filtered, sums_against_tests
+from physkern.coupled.state import State
+from physkern.coupled.statement import Relation, System
+from physkern.data.sums import boxes_fit
+from physkern.solvers.dense import gram, product
+from physkern.spaces.basis import Basis
 from physkern.support.rows import Rows
 
 AVERAGED = " on average"
@@ -19,3 +29,48 @@ class Measure(NamedTuple):
     @property
     def is_averaged(self) -> bool:
         return self.name.endswith(AVERAGED)
+
+    def is_fixed(self, state: State) -> bool:
+        """Whether its linearisation is the same at every state."""
+        return self.relation.expression.is_linear and not state.numbers_in(self.relation)
+
+    def squares(self, state: State, linear: Linearised) -> Squares:
+        if not self.is_averaged:
+            return linear.squares(state.layout)
+        design, target = linear.tested(state.layout)
+        rhs = product(design.T, target[:, None])[:, 0]
+        return Squares(slice(0, state.layout.size), gram(design.T), rhs, float(target @ target))
+
+    def value(self, state: State) -> float:
+        """The true sum of squares, which is infinite if any is NaN."""
+        residuals = state.residuals(self.relation, self.rows)
+        if not np.isfinite(residuals).all():
+            return np.inf
+        if self.is_averaged:
+            return float(np.sum(sums_against_tests(state.basis, self.rows, [residuals]) ** 2))
+        return float(np.sum(self.rows.all_weights * residuals**2))
+
+    def force(self, state: State, linear: Linearised) -> np.ndarray:
+        """Half the gradient of that, with the slopes of a linearisation about another state."""
+        residuals = state.residuals(self.relation, self.rows)
+        if not np.isfinite(residuals).all():
+            return np.full(state.layout.size, np.nan)
+        residuals = filtered(state.basis, self.rows, residuals) if self.is_averaged else residuals
+        return linear.transposed_times(state.layout, residuals[:, None])[:, 0]
+
+
+def of_beliefs(system: System, basis: Basis) -> list[Measure]:
+    """A finite basis may be unable to obey an equation at every point, and yet obey it on average."""
+    measures = []
+    for relation in system.beliefs:
+        if (rows := relation.rows) is not None:
+            measures.append(Measure(relation.name, relation, replace(rows, weights=np.full(len(rows), 1 / len(rows)))))
+            continue
+        measures.append(Measure(relation.name, relation, nodes_of(basis, system.domain)))
+        if boxes_fit(basis):
+            measures.append(Measure(relation.name + AVERAGED, relation, fading_nodes(basis, system.domain)))
+    return measures
+
+
+def are_fixed(state: State, measures: Sequence[Measure]) -> bool:
+    return all(measure.is_fixed(state) for measure in measures)

@@ -30,6 +30,7 @@ from physkern.model.domains import Box
 from physkern.model.expressions import Expression
 from physkern.model.operators import Bounds
 from physkern.spaces.basis import Basis
+from physkern.spaces.torus import Torus
 from physkern.support.rows import Rows
 
 _POINTS = 600  # at which the terms of an equation are sized
@@ -61,7 +62,9 @@ def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
         return reviewed(task, searcher) if is_robust else Outcome(search := searcher(task), search.run())
 
     search, best, outliers, _ = fitted(True)
-    if len(best.hypothesis.components) > 1 and not _main_lines(best.hypothesis):
+    # The shapes of lines that were fitted in too small a basis would forbid what they left out.
+    is_cut_short = search.is_cut_short and len(rows.x) > 1
+    if len(best.hypothesis.components) > 1 and (is_cut_short or not _main_lines(best.hypothesis)):
         search, best, outliers, _ = fitted(False)
     suspects = np.zeros(len(rows), bool)
     if is_robust and len(few) < len(rows):
@@ -77,6 +80,19 @@ def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
         functions = max(functions, min(constants.MOST_EXACT, len(rows)))
     unexplained = noise / float(few.all_weights.mean() * few.y[0].var() + noise)
     return Sketch(noise, unexplained, hypothesis, functions, suspects)
+
+
+def is_crowded(sketches: Sequence[Sketch]) -> bool:
+    """Whether the fields need so many functions that each must be well spent."""
+    has_many = max(each.functions for each in sketches) >= constants.ROUGH_FUNCTIONS / 2
+    return has_many and sketches[0].hypothesis.basis.torus.dimension > 1
+
+
+def first_torus(system: System, sketches: Sequence[Sketch]) -> Torus:
+    basis = min(sketches, key=lambda each: each.unexplained).hypothesis.basis
+    turns = np.array(basis.extent) / basis.torus.stretch
+    narrow = np.where((turns > constants.NARROW_FROM[1]) | (len(turns) > 2), *constants.SYSTEM_STRETCH)
+    return Torus.around(system.domain, narrow if is_crowded(sketches) else 2)
 
 
 def first_state(system: System, basis: Basis, relations: Sequence[Relation], unseen_size: float = 1.0) -> State:
@@ -132,7 +148,8 @@ def first_priors(system: System, sketches: Sequence[Sketch], order: int) -> tupl
     Where lines carry most of the readings, what is left differs between them, and each sketch gives its own.
     """
     best = min(sketches, key=lambda each: each.unexplained)
-    parts = _lines(max(sketches, key=lambda each: len(_main_lines(each.hypothesis))).hypothesis, system)
+    richest = max((each.hypothesis for each in sketches), key=lambda own: len(_main_lines(own)))
+    parts = [_in_its_units(richest, line) for line in _main_lines(richest)]
     others = (_in_its_units(each.hypothesis, each.hypothesis.components[0]) for each in (sketches if parts else [best]))
     parts = [*others, *parts]
     priors: list[FieldPrior] = []
@@ -155,23 +172,6 @@ def _in_its_units(hypothesis: Hypothesis, component: Component) -> tuple[Compone
     """With values in which the largest component has unit variance."""
     largest = max(hypothesis.values[each.size] for each in hypothesis.components)
     return component, {**hypothesis.values, component.size: hypothesis.values[component.size] - largest}
-
-
-def _lines(hypothesis: Hypothesis, system: System) -> list[tuple[Component, Values]]:
-    """Its lines. A nonlinear equation gives the strongest one harmonics, which a sketch has too few functions for."""
-    lines = sorted(_main_lines(hypothesis), key=lambda line: -hypothesis.values[line.size])
-    if not lines or all(relation.expression.is_linear for relation in system.equations):
-        return [_in_its_units(hypothesis, line) for line in lines]
-    first, values = lines[0], _in_its_units(hypothesis, lines[0])[1]
-    harmonics = np.outer(np.arange(1, constants.HARMONICS + 1), [values[name] for name in first.frequencies])
-    parts: list[tuple[Component, Values]] = []
-    for number, turns in enumerate(harmonics):
-        own = {first.size: values[first.size] - constants.HARMONIC_FALL * number}
-        parts.append((first, {**values, **own, **dict(zip(first.frequencies, turns.tolist(), strict=True))}))
-    for line in lines[1:]:
-        if abs(abs(harmonics) - np.abs([hypothesis.values[name] for name in line.frequencies])).max(axis=1).min() > 2:
-            parts.append(_in_its_units(hypothesis, line))
-    return parts
 
 
 def _main_lines(hypothesis: Hypothesis) -> list[Line]:

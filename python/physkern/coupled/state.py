@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from physkern.assembly.linearised import Layout, Linearised, Part
+from physkern.assembly.linearised import Layout, Linearised, Part, values_at
 from physkern.coupled.statement import Relation, System, place_of
 from physkern.inference import constants
 from physkern.model.atoms import Delta, Jet
@@ -18,12 +18,10 @@ from physkern.model.operators import Piece
 from physkern.results.field import CoupledField
 from physkern.solvers.dense import Cholesky
 from physkern.spaces.basis import Basis
-from physkern.spaces.grids import on_grid
 from physkern.spaces.singular import FundamentalSolution
 from physkern.spaces.space import Space
 from physkern.support.rows import Rows
 
-_TOLERANCE = 1e-14
 _STEP = 1e-6  # of central differences, as a share of an unknown's spread
 
 
@@ -158,11 +156,7 @@ class State:
         for field, variable in enumerate(self.system.variables):
             if jets := [jet for jet in expression.jets.values() if jet.variable == variable]:
                 pieces = [self.system.axes.derivative(jet.orders) for jet in jets]
-                own = self.coefficients[:, [field]]
-                if rows.grid is not None:
-                    values = on_grid(self.basis, self.basis.series(pieces, own), rows.grid).reshape(len(rows), -1)
-                else:
-                    values = self.basis.values(rows, pieces, own, True, _TOLERANCE)
+                values = values_at(self.basis, rows, pieces, self.coefficients[:, [field]])
                 found |= zip(jets, values.T, strict=True)
         return found
 
