@@ -16,7 +16,7 @@ from physkern.inference.resolution import first_frequencies, ranked
 from physkern.spaces.basis import Basis, is_new, lexicographic
 from physkern.spaces.torus import Torus
 
-_REACH = 1.5  # of the candidates, over that of the basis
+_REACH = 2  # of the candidates, over that of the basis
 _TOLERANCE = 1e-6
 
 
@@ -37,7 +37,9 @@ def needed_basis(
     likely = likely_basis(old.torus, priors[0], values, functions)
     if old.torus.dimension not in constants.FIRST_PASS:
         return likely
-    box = Basis.box(old.torus, np.maximum(np.ceil(_REACH * np.array(old.extent)), likely.extent).astype(int).tolist())
+    even = functions ** (1 / old.torus.dimension)
+    reach = np.maximum(np.ceil(_REACH * np.array(old.extent)), np.maximum(likely.extent, even))
+    box = Basis.box(old.torus, reach.astype(int).tolist())
     layout = Layout(box, list(map(state.system.depends, state.system.variables)))
     count = len(box.frequencies)
     pulls, curvatures = np.zeros((len(priors), count), complex), np.zeros((len(priors), count))
@@ -56,7 +58,9 @@ def needed_basis(
         has = layout.masks[field][:count]
         precisions = curvatures[field, has] + 1 / prior.variances(layout, field, values)[: np.count_nonzero(has)]
         squares = abs(coefficients[has, field] - pulls[field, has].conj() / precisions) ** 2 + 2 / precisions
-        merits[has] += curvatures[field, has] * squares
+        # A wave that the residuals clearly call for is taken, whatever the prior says. That is tuned afterwards.
+        called = abs(pulls[field, has]) ** 2 / (curvatures[field, has] + np.finfo(float).tiny) - 2 * math.log(count)
+        merits[has] += np.maximum(curvatures[field, has] * squares, called)
     return _first(old.torus, box.frequencies[np.argsort(-merits, kind="stable")], int(functions) // 2)
 
 

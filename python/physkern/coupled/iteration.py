@@ -120,6 +120,7 @@ class Iteration:
         """The readings alone give the fields that they see, and then the equations give scales to the others."""
         system, readings = self._system, [each.relation._replace(rows=each.rows) for each in self.review.measures]
         state = start.first_state(system, self._first_basis, [*readings, *system.beliefs], unseen_size)
+        state = start.with_trends(state, readings) if (state.basis.torus.stretch < 2).any() else state
         state, self.doubts = start.with_scanned_sources(state, readings)
         known = start.balanced(state, self._priors, self._values, readings, set())
         for _ in range(constants.MOST_LINEARISATIONS):
@@ -250,8 +251,11 @@ class Iteration:
                 self._values = dict(mode.values)
                 steps_left -= mode.steps
                 turns_left = turns_left - 1 if mode.steps and steps_left else 0
+            before = gain
             state, gain = stepped(state, mode, measures)
-            if not turns_left and gain < constants.SETTLED + constants.TOLERANCE_PER_FUNCTION * dimension:
+            # The next step would gain less than this one, by at least as much as this one did beside the last.
+            left = gain * min(1, gain / before) if 0 < before < math.inf and not tunes else gain
+            if not turns_left and left < constants.SETTLED + constants.TOLERANCE_PER_FUNCTION * dimension:
                 return Settled(state, mode, mode.value, dimension, deviations)
             del mode
         raise ConvergenceError(f"the fit did not settle in {constants.MOST_LINEARISATIONS} linearisations; {_ADVICE}")

@@ -91,7 +91,7 @@ def is_crowded(sketches: Sequence[Sketch]) -> bool:
 def first_torus(system: System, sketches: Sequence[Sketch]) -> Torus:
     basis = min(sketches, key=lambda each: each.unexplained).hypothesis.basis
     turns = np.array(basis.extent) / basis.torus.stretch
-    narrow = np.where((turns > constants.NARROW_FROM[1]) | (len(turns) > 2), *constants.SYSTEM_STRETCH)
+    narrow = np.where(turns > constants.NARROW_FROM[1], *constants.SYSTEM_STRETCH)
     return Torus.around(system.domain, narrow if is_crowded(sketches) else 2)
 
 
@@ -115,6 +115,29 @@ def first_state(system: System, basis: Basis, relations: Sequence[Relation], uns
         if all(map(is_finite, (state.linearised(each, probes(system, each)) for each in relations))):
             return state
     raise ValueError("an expression is NaN or infinite where the fields are level, at their medians or at 0 or 1")
+
+
+def with_trends(state: State, readings: Sequence[Relation]) -> State:
+    """The slopes that best explain the linear readings. A steady flow is one in its stream function."""
+    system = state.system
+    linear = [(each, probes(system, each)) for each in readings if each.expression.is_linear]
+    may_slope = np.transpose(list(map(system.depends, system.variables))) & ~system.domain.periodic[:, None]
+    if not linear or system.sources or not may_slope.any():
+        return state
+    # Each kind counts alike. A field's own readings have a free level, and show the slope about their mean.
+    sizes = [np.std(rows.y[0]) or 1.0 for _, rows in linear]
+
+    def residuals(slopes: np.ndarray) -> np.ndarray:
+        trial = replace(state, trends=slopes)
+        parts = [trial.residuals(*each) / size for each, size in zip(linear, sizes, strict=True)]
+        has_level = (not all(jet.orders for jet in each.expression.jets.values()) for each, _ in linear)
+        return np.concatenate([own - free * own.mean() for own, free in zip(parts, has_level, strict=True)])
+
+    units = np.eye(may_slope.size).reshape(-1, *may_slope.shape)[may_slope.ravel()]
+    units *= (np.mean(sizes) / system.domain.width)[:, None]
+    before = residuals(0 * units[0])
+    design = np.transpose([residuals(unit) - before for unit in units])
+    return replace(state, trends=np.tensordot(np.linalg.lstsq(design, -before, rcond=1e-9)[0], units, 1))
 
 
 def stuck_at_zero(system: System, relations: Sequence[Relation]) -> list[int]:

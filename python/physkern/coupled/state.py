@@ -18,22 +18,29 @@ from physkern.model.operators import Piece
 from physkern.results.field import CoupledField
 from physkern.solvers.dense import Cholesky
 from physkern.spaces.basis import Basis
+from physkern.spaces.block import Block
+from physkern.spaces.faces import DampedWaves
 from physkern.spaces.singular import FundamentalSolution
 from physkern.spaces.space import Space
 from physkern.support.rows import Rows
 
+_SLOW = 1e-4  # radians across the box, of a sine that stands for a straight line
 _STEP = 1e-6  # of central differences, as a share of an unknown's spread
 
 
 @dataclass(frozen=True)
 class State:
-    """Each field is its level, plus waves, plus the singular fields of its sources. Levels cost the sums no digits."""
+    """Each field is its level and its trend, plus waves, plus the singular fields of its sources.
+
+    Levels cost the sums no digits, and trends cost the waves no return around the torus.
+    """
 
     system: System
     basis: Basis
     levels: np.ndarray
     coefficients: np.ndarray  # (function, field)
     numbers: dict[str, float]
+    trends: np.ndarray | None = None  # the slope of each field along each axis, as (axis, field)
 
     @cached_property
     def layout(self) -> Layout:
@@ -90,7 +97,12 @@ class State:
                 self.numbers.items(), _STEP * self.spreads, draws[self.layout.numbers], strict=True
             ):
                 versions += [({**self.numbers, name: value + step}, changes / step), (self.numbers, -changes / step)]
-        blocks, rows = [], [coefficients]
+        blocks: list[Block] = []
+        rows = [coefficients]
+        if self.trends is not None:
+            slow = _SLOW / self.basis.torus.width
+            blocks.append(DampedWaves(self.basis.torus, np.diag(slow).astype(complex)))
+            rows.append(np.repeat(np.vstack([0 * self.trends, self.trends / slow[:, None]])[:, None], count, axis=1))
         for (index, source), (numbers, shares) in itertools.product(enumerate(system.sources), versions):
             block, strength = self._singular(index, numbers)
             blocks.append(block)
@@ -172,13 +184,24 @@ class State:
         expression, system = relation.expression, self.system
         found = (known or expression.arguments(rows, numbers)) | self.varying(expression, rows, numbers)
         for jet, values in waves.items():
-            found[jet] = values if jet.orders else values + self.levels[system.variables.index(jet.variable)]
+            found[jet] = values + self._flat(jet, rows)
         for index in self._sources_in(relation):
             block, strength = self._singular(index, numbers)
             for jet in (jet for jet in waves if jet.variable == system.sources[index].variable):
                 piece = system.axes.derivative(jet.orders, strength)
                 found[jet] = found[jet] + block.piece_features(rows, piece, True)[:, 0]
         return found
+
+    def _flat(self, jet: Jet, rows: Rows) -> np.ndarray | float:
+        """The part of a derivative that comes from the level and the trend."""
+        field, order = self.system.variables.index(jet.variable), sum(jet.orders)
+        level = 0.0 if order else float(self.levels[field])
+        if self.trends is None or order > 1:
+            return level
+        if order:
+            return float(self.trends[:, field] * self.system.axes.units(len(rows.x)) @ jet.orders)
+        offsets = (column - centre for column, centre in zip(rows.x, self.basis.torus.center, strict=True))
+        return sum(map(np.multiply, offsets, self.trends[:, field], strict=True), level)
 
     def _blurred(self, delta: Delta, rows: Rows, numbers: Mapping[str, float]) -> np.ndarray:
         """A Gaussian, as narrow as the basis can follow. What it puts beyond the bounding box is given back inside."""
