@@ -147,14 +147,14 @@ def test_frames_on_a_cluster_with_defaults(client):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_windows_are_fitted_on_the_cluster(client, monkeypatch):
-    t, rng = np.linspace(0, 300, 24_000)[:, None], np.random.default_rng(0)
-    y = np.cos(t * rng.uniform(0, 6, 300) + rng.uniform(0, 7, 300)).sum(axis=1) + rng.normal(0, 0.5, len(t))
+    t, rng = np.linspace(0, 300, 60_000)[:, None], np.random.default_rng(0)
+    y = np.cos(t * rng.uniform(0, 6, 200) + rng.uniform(0, 7, 200)).sum(axis=1) + rng.normal(0, 0.5, len(t))
     model = pk.PhysicsInformedRegressor(pk.partials(1)[0] + 1, noise="white")
     batch = model.fit(t, y).predict(t[::7])
     monkeypatch.delattr("physkern.data.rowset.in_parallel")
     model.fit(da.from_array(t, (7000, 1)), da.from_array(y, 7000))
     assert "windows" in model.summary().settings
-    np.testing.assert_allclose(model.predict(t[::7]), batch, atol=1e-3)
+    np.testing.assert_allclose(model.predict(t[::7]), batch, atol=0.01)  # a tenth of the error bars; the samples differ
 
 
 def test_a_killed_worker_changes_nothing(client, tmp_path):

@@ -153,3 +153,11 @@ def test_an_unknown_at_the_end_of_its_range_is_reported():
     t = times(300, 10)
     with pytest.warns(pk.RangeWarning, match="'w' is at the end of its range, 3.8"):
         Regressor(dt**2 + pk.Unknown("w", 0.5, 3.8) ** 2).fit(t, noisy(np.cos(4 * t[:, 0]), 0.05))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_band_of_cycles_on_regular_rows_is_not_taken_for_its_alias(seed):
+    rng, t = np.random.default_rng(seed), np.delete(np.arange(0, 300, 0.2), np.s_[500:510])[:, None]
+    rates, phases = rng.uniform(0.6, 1.3, 30), rng.uniform(0, 7, 30)
+    model = pk.PhysicsInformedRegressor().fit(t, np.cos(t * rates + phases).sum(axis=1) + rng.normal(0, 0.2, len(t)))
+    assert np.std(model.predict(t + 0.1) - np.cos((t + 0.1) * rates + phases).sum(axis=1)) < 0.1

@@ -236,3 +236,42 @@ def test_columns_of_y_go_by_name_and_a_score_skips_gaps(flow):
     X, y, model = flow
     sound = np.arange(len(X)) != 200
     assert model.score(X[sound], pd.DataFrame({"v": y[sound, 1], "u": y[sound, 0]})) > 0.99
+
+
+def test_a_long_record_of_a_driven_pendulum_as_a_stream(tmp_path):
+    rng, (dt,), (angle,) = np.random.default_rng(0), pk.partials("t"), pk.fields("angle")
+    rates, phases, t = rng.uniform(0.3, 1.6, 40), rng.uniform(0, 7, 40), np.arange(0, 900, 0.15)
+
+    def torque(points):
+        return 0.08 * np.cos(points * rates + phases).sum(axis=-1)
+
+    def slopes(time, state):
+        return state[1], torque(time) - 0.5 * state[1] - np.sin(state[0])
+
+    truth = scipy.integrate.solve_ivp(slopes, (0, 900), [0, 0], "DOP853", t, rtol=1e-8, atol=1e-8).y
+    y = truth[0] + rng.normal(0, 0.03, len(t))
+    y[4000] = 99
+    swing = dt(dt(angle)) + pk.Unknown("friction", 0.05, 5) * dt(angle) + np.sin(angle)
+    model = pk.PhysicsInformedRegressor(swing, source=torque)
+    for chunk in zip(np.split(t, 8), np.split(y, 8), strict=True):
+        model.partial_fit(*chunk)
+    assert "windows" in model.summary().settings and 4000 in model.outliers_ and len(model.outliers_) < 9
+    assert abs(model.unknowns_["friction"] - 0.5) < 4 * model.unknowns_std_["friction"] < 0.01
+    speed, std = model.predict(t, return_std=True, operator=dt(angle))
+    assert np.std(speed - truth[1]) < 0.005 and np.mean(abs(speed - truth[1]) < 1.96 * std) > 0.85
+    assert model.noise_std_ == pytest.approx(0.03, rel=0.05)
+    model.field_.save(tmp_path / "swing.npz")
+    np.testing.assert_array_equal(pk.Field.load(tmp_path / "swing.npz")(t), model.predict(t))
+    assert model.sample_fields(5, 0)(t[::100]).shape == (60, 5)
+
+
+def test_a_steady_flow_costs_its_stream_function_no_waves(tmp_path):
+    rng, (dx, dy), (psi,) = np.random.default_rng(0), pk.partials("x", "y"), pk.fields("psi")
+    k, phases, X = rng.normal(0, 14, (40, 2)), rng.uniform(0, 7, 40), rng.random((2000, 2))
+    eddies = np.cos(X @ k.T + phases) @ np.c_[k[:, 1], -k[:, 0]] / 60
+    noise, errors = rng.normal(0, 0.05, eddies.shape), []
+    for steady in ([0, 0], [300, -100]):
+        model = pk.PhysicsInformedRegressor(observed=[dy(psi), -dx(psi)]).fit(X, eddies + steady + noise)
+        model.field_.save(tmp_path / "flow.npz")
+        errors.append(np.sqrt(np.mean((pk.Field.load(tmp_path / "flow.npz")(X) - eddies - steady) ** 2)))
+    assert errors[1] < 1.05 * errors[0] < 0.025

@@ -1,19 +1,19 @@
 """The main estimator."""
 
 import functools
-import itertools
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from physkern.coupled.answer import CoupledAnswer, CoupledFit
-from physkern.coupled.statement import System, as_linear
-from physkern.data.cluster import as_row_set, map_rows, no_rows
+from physkern.arguments import Arguments
+from physkern.coupled.answer import SystemAnswer
+from physkern.coupled.fitting import CoupledFit
+from physkern.data.cluster import map_rows, no_rows
 from physkern.data.rowset import MeasuredRows, RowSet
 from physkern.data.stated import Covariates, StatedReadings
 from physkern.estimator import Regressor
@@ -21,37 +21,22 @@ from physkern.inference.answer import Answer
 from physkern.inference.design import best_places
 from physkern.inference.fitting import Fit
 from physkern.inference.posterior import GlobalPosterior, Posterior
-from physkern.inference.problem import Problem
 from physkern.inference.report import summarise
-from physkern.inference.request import ChosenPrior, Request
+from physkern.inference.request import ChosenPrior
 from physkern.model.axes import Axes
 from physkern.model.conditions import Condition
-from physkern.model.domains import Box, Domain
-from physkern.model.domains.base import as_domain
-from physkern.model.expressions import Expression, linear_form
-from physkern.model.operators import IDENTITY, Operator, check_same_order
+from physkern.model.domains import Domain
+from physkern.model.expressions import Expression
+from physkern.model.operators import Operator
 from physkern.model.readings import Readings
 from physkern.results.field import Applied, Field
 from physkern.results.summary import Summary, numbers
-from physkern.spaces.basis import Basis
-from physkern.spaces.torus import Torus
-from physkern.support.arguments import choice, generator, integer, is_auto
+from physkern.support.arguments import generator, integer
 from physkern.support.rows import Rows
 from physkern.support.tables import as_points, column_names, from_grid, in_named_order, is_dask
-from physkern.support.times import check_kinds, unit_in_seconds
 
 # Kept outside the models, so that those can be pickled and copied.
 _LOCKS: WeakKeyDictionary[Regressor, threading.Lock] = WeakKeyDictionary()
-_FOR_ONE_LINEAR_EQUATION = (
-    "smoothness",
-    "lambda_sobolev",
-    "lambda_pde",
-    "length_scale",
-    "norm",
-    "fit_intercept",
-    "solver",
-    "prior",
-)
 
 
 def _as_readings(X: Any, y: Any, sensors: Any, covariates: Any) -> list[Readings]:
@@ -72,15 +57,6 @@ def _on_checked_rows(
     function: Callable[[Rows, Applied], np.ndarray], axes: Axes, operator: Applied, rows: Rows
 ) -> np.ndarray:
     return function(axes.checked(rows), operator)
-
-
-def _is_unchanged(before: Any, now: Any) -> bool:
-    """A list or an array may have been changed in place."""
-    return before is now and not isinstance(now, list | np.ndarray)
-
-
-def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def _lock_for(model: Regressor) -> threading.Lock:
@@ -156,6 +132,7 @@ class PhysicsInformedRegressor(Regressor):
 
     _covariates: Covariates | None
     _fit: Fit | CoupledFit
+    _fitted_with: Arguments
 
     def __init__(
         self,
@@ -212,130 +189,62 @@ class PhysicsInformedRegressor(Regressor):
         covariates : table or None
             Columns that add to the readings, each with a slope of its own.
         """
+        arguments = self._arguments()
         if y is None and hasattr(X, "coords"):
-            X, y = from_grid(X, self._names())
+            X, y = from_grid(X, arguments.names)
         with _lock_for(self):
-            stated = _as_readings(X, y, sensors, covariates)
-            if stated and y is None and sample_weight is not None:
-                raise ValueError("Readings take std, and no sample_weight")
-            if stated:
-                self._fit_readings(stated, sample_weight)
+            if readings := _as_readings(X, y, sensors, covariates):
+                if y is None and sample_weight is not None:
+                    raise ValueError("Readings take std, and no sample_weight")
+                stated = StatedReadings(readings, arguments.names, arguments.is_on_a_line, sample_weight)
+                fit, effects = arguments.fit_readings(readings, stated)
+                self._keep(fit, arguments, stated.names, stated.dimension, effects)
             else:
-                X = in_named_order(X, self._names())
-                rows = self._rows(X, y, sample_weight)
-                if self._linear(()) is None:
-                    fit: Fit | CoupledFit = self._coupled(rows, column_names(X)).solved()
-                else:
-                    fit = Fit.of(self._request(rows, column_names(X), None), rows)
-                self._keep(fit, column_names(X), rows.dimension)
+                X = in_named_order(X, arguments.names)
+                rows, columns = arguments.rows(X, y, sample_weight), column_names(X)
+                self._keep(arguments.fit(rows, columns), arguments, columns, rows.dimension)
         return self
-
-    def _keep(
-        self, fit: Fit | CoupledFit, names: tuple[str, ...] | None, dimension: int, covariates: Covariates | None = None
-    ) -> None:
-        self._fit = fit
-        self._asked_with: list[Any] = []  # the arguments at the last chunk of a stream
-        self._covariates = covariates
-        self._remember_columns(names, dimension)
-
-    def _rows(self, X: Any, y: Any, sample_weight: Any) -> RowSet:
-        rows = as_row_set(X, self._in_observed_order(y), sample_weight, self._is_on_a_line(), times=True)
-        if self.observed is None or self._linear(()) is None:
-            return rows
-        if math.prod(rows.target_shape) != 1:
-            raise ValueError(f"y has {math.prod(rows.target_shape)} columns, but observed has one expression")
-        return MeasuredRows(rows)
-
-    def _in_observed_order(self, y: Any) -> Any:
-        """A frame that has a column named for each observed field gives those."""
-        return y if self.observed is None else in_named_order(y, tuple(map(str, _listed(self.observed))))
-
-    def _scored_rows(self, X: Any, y: Any, sample_weight: Any) -> RowSet:
-        rows = super()._scored_rows(X, self._in_observed_order(y), sample_weight)
-        return rows if self.observed is None else MeasuredRows(rows)
-
-    def _linear(self, readings: Sequence[Readings]) -> tuple[Any, Any] | None:
-        """The operator and the source, unless the problem needs Gauss-Newton steps or has several fields."""
-        measured = [each.operator for each in readings]
-        if self.observed is not None:
-            if readings and any(each is not None for each in measured):
-                raise ValueError("each Readings says what it measures, so leave out observed")
-            measured = _listed(self.observed)
-            if len(measured) != 1 or linear_form(measured[0], "observed") != IDENTITY:
-                return None
-        return as_linear(self.operator, self.source, self.conditions, measured)
-
-    def _coupled(
-        self, rows: RowSet | StatedReadings, columns: tuple[str, ...] | None, earlier: Problem | None = None
-    ) -> CoupledFit:
-        request = self._request(rows, columns, earlier, is_plain=True)
-        defaults = PhysicsInformedRegressor().get_params()
-        for name in _FOR_ONE_LINEAR_EQUATION:
-            if not np.array_equal(getattr(self, name), defaults[name]):
-                raise ValueError(f"{name} is for one linear equation; a system chooses its own settings")
-        if isinstance(rows, StatedReadings):
-            observed, instruments = rows.at_points()
-            observed = observed if self.observed is None else _listed(self.observed)
-        else:
-            observed, instruments = _listed(self.observed), ((rows.gather().copied(), False),)
-        problem = request.problem
-        system = System.checked(self.operator, self.source, self.conditions, observed, problem.domain, problem.axes)
-        return CoupledFit(request, system, instruments).checked()
-
-    def _fit_readings(self, readings: list[Readings], sample_weight: Any) -> None:
-        stated = StatedReadings(readings, self._names(), self._is_on_a_line(), sample_weight)
-        if self._linear(readings) is None:
-            self._keep(self._coupled(stated, stated.names).solved(), stated.names, stated.dimension)
-            return
-        request = self._request(stated, stated.names, None)
-        instruments, covariates = stated.instruments(request.problem.axes, request.problem.domain, request.is_robust)
-        problem = replace(request.problem, observed=tuple(instrument.operator for instrument in instruments))
-        settings = replace(request.settings, unknowns={unknown.name: np.nan for unknown in problem.unknowns})
-        fit = Fit.of_instruments(replace(request, problem=problem, settings=settings), instruments, stated.count)
-        self._keep(fit, stated.names, stated.dimension, covariates)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add a chunk of rows. Nothing is solved until a result is asked for, and a bad chunk is refused whole.
 
-        Unless `domain` and `modes` are given, the first chunk fixes the domain and a ceiling on the modes.
+        Give a `domain` if later chunks may lie outside the first. With automatic settings, it grows by itself for
+        rows that move on from the start, as a logger's do.
         """
-        X = self._bound(X) if hasattr(self, "_fit") else in_named_order(X, self._names())
-        rows, columns = self._rows(X, y, sample_weight), column_names(X)
+        arguments = self._arguments()
+        X = self._bound(X) if hasattr(self, "_fit") else in_named_order(X, arguments.names)
+        rows, columns = arguments.rows(X, y, sample_weight), column_names(X)
         with _lock_for(self):
             if hasattr(self, "_fit"):
                 self._check_columns(X, rows.dimension)
-                if isinstance(self._fit, CoupledFit):
-                    chunk = self._coupled(rows, columns, self._fit.request.problem)
-                    self._fit = self._fit.extended(chunk.system, chunk.instruments[0][0])
-                else:
-                    self._fit = self._fit.extended(self._next_request(rows, columns), rows)
-                self._asked_with = self._arguments()
-            elif self._linear(()) is None:
-                self._keep(self._coupled(rows, columns), columns, rows.dimension)
+                self._fit = arguments.extend(self._fit, self._fitted_with, rows, columns)
+                self._fitted_with = arguments
             else:
-                request = self._request(rows, columns, None)
-                self._keep(Fit(request).extended(request, rows), columns, rows.dimension)
+                self._keep(arguments.begin(rows, columns), arguments, columns, rows.dimension)
         return self
 
-    def _arguments(self) -> list[Any]:
-        return [value for name, value in vars(self).items() if not name.startswith("_") and not name.endswith("_")]
+    def _arguments(self) -> Arguments:
+        return Arguments(*(getattr(self, name) for name in Arguments.__dataclass_fields__))
 
-    def _next_request(self, rows: RowSet, columns: tuple[str, ...] | None) -> Request:
-        """The last one, if it is sure to be the same. Making one costs more than reading a small chunk."""
-        last, now = self._fit.request, self._arguments()
-        is_same = all(itertools.starmap(_is_unchanged, itertools.zip_longest(self._asked_with, now)))
-        if is_same and (rows.target_shape, rows.kinds) == (last.target_shape, last.problem.axes.kinds):
-            return last
-        return self._request(rows, columns, last.problem)
+    def _keep(
+        self,
+        fit: Fit | CoupledFit,
+        arguments: Arguments,
+        names: tuple[str, ...] | None,
+        dimension: int,
+        covariates: Covariates | None = None,
+    ) -> None:
+        self._fit = fit
+        self._fitted_with = arguments
+        self._covariates = covariates
+        self._remember_columns(names, dimension)
 
-    def _stated(self) -> list[Any]:
-        return [*_listed(self.operator), *_listed(self.observed), self.domain]
-
-    def _names(self) -> tuple[str, ...] | None:
-        return next((names for given in self._stated() if (names := getattr(given, "names", None))), None)
+    def _scored_rows(self, X: Any, y: Any, sample_weight: Any) -> RowSet:
+        rows = super()._scored_rows(X, self._arguments().in_observed_order(y), sample_weight)
+        return rows if self.observed is None else MeasuredRows(rows)
 
     def _is_on_a_line(self) -> bool:
-        return any(getattr(given, "dimension", None) == 1 for given in self._stated())
+        return self._arguments().is_on_a_line
 
     def _bound(self, X: Any) -> Any:
         return in_named_order(X, tuple(getattr(self, "feature_names_in_", ())) or self._fit.request.problem.names)
@@ -343,43 +252,6 @@ class PhysicsInformedRegressor(Regressor):
     def _predictor(self, X: Any) -> Callable[[Rows], np.ndarray]:
         field = self.field_
         return functools.partial(_on_checked_rows, field.at, field.axes, field.check_axes(X, None))
-
-    def _request(
-        self,
-        rows: RowSet | StatedReadings,
-        columns: tuple[str, ...] | None,
-        earlier: Problem | None,
-        is_plain: bool = False,
-    ) -> Request:
-        """A plain one has no beliefs, and gives a system its domain and its axes."""
-        operator, source = (None, None) if is_plain else self._linear(()) or (self.operator, self.source)
-        if self.domain is not None:
-            domain = as_domain(self.domain)
-        else:
-            domain = earlier.domain if earlier else Box.spanning(*rows.bounds(), rows.kinds)
-        if domain.dimension != rows.dimension:
-            raise ValueError(f"X has {rows.dimension} columns, but domain has {domain.dimension} dimensions")
-        check_kinds(rows.kinds, domain.kinds, "X, beside its domain,")
-        columns = columns or (earlier.names if earlier else None)
-        check_same_order(self._names(), columns, "the axes of operator")
-        axes = Axes(self._names() or columns, rows.kinds, unit_in_seconds(self.time_unit))
-        problem = Problem.checked(
-            operator,
-            domain,
-            source,
-            () if is_plain else self.conditions,
-            self.norm,
-            self.fit_intercept,
-            axes,
-            math.prod(rows.target_shape),
-        )
-        settings = problem.settings(self.smoothness, self.lambda_sobolev, self.lambda_pde, self.length_scale)
-        basis = None if is_auto(self.modes) else Basis.from_setting(Torus.around(domain), self.modes)
-        if basis is not None and problem.fit_intercept:
-            basis = basis.with_constant()
-        solver = choice(self.solver, "solver", "auto", "cholesky", "cg")
-        noise = choice(self.noise, "noise", "auto", "white", "robust")
-        return Request(problem, settings, basis, solver, rows.target_shape, self.prior, noise, self.domain is None)
 
     def predict(
         self,
@@ -463,7 +335,7 @@ class PhysicsInformedRegressor(Regressor):
         effects = {
             f"effect of {name}": f"{numbers(slope)} ± {numbers(errors[name])}" for name, slope in self.effects_.items()
         }
-        if isinstance(answer, CoupledAnswer):
+        if isinstance(answer, SystemAnswer):
             summary = answer.summary(self.n_samples_seen_, noise)
         else:
             summary = summarise(answer, self.n_samples_seen_, noise, effects)
@@ -564,7 +436,7 @@ class PhysicsInformedRegressor(Regressor):
 
     @property
     def operator_(self) -> Any:
-        if isinstance(answer := self._answer, CoupledAnswer):
+        if isinstance(answer := self._answer, SystemAnswer):
             return answer.equations
         operator = self._answer.request.problem.operator
         return None if operator is None else operator.substitute(self.unknowns_).in_units(1 / self._units)

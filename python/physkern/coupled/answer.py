@@ -2,8 +2,9 @@
 
 import functools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -78,26 +79,10 @@ class CoupledPosterior(Posterior):
         return self._state.field(self._observed, math.sqrt(self._inflation) * draws)
 
 
-class CoupledAnswer(Answer):
-    def __init__(self, request: Request, system: System, readings: Sequence[Relation], observed: Any) -> None:
+class SystemAnswer(Answer):
+    def __init__(self, request: Request, system: System) -> None:
         super().__init__(request)
-        iteration, settled = most_probable(system, readings, request.basis, request.is_robust)
-        state = self._state = settled.state
-        count = sum(len(rows_of(each)) for each in readings)
-        is_known = all(each.weight is not None for each in readings)
-        inflation = 1.0 if is_known else student_inflation(count - settled.dimension - 1)
-        posterior = self.posterior = CoupledPosterior(settled, observed, inflation)
-        variances = dict(zip(state.numbers, posterior.number_variances().tolist(), strict=True))
-        self.unknowns = {unknown.name: state.numbers[unknown.name] for unknown in system.unknowns}
-        self.unknowns_std = {name: math.sqrt(variances[name] + iteration.doubts.get(name, 0)) for name in self.unknowns}
-        self.complaints += ends_of_ranges(system.unknowns, self.unknowns)
-        noise = [math.exp(-settled.mode.values[each.name]) / rows_of(each).all_weights.mean() for each in readings]
-        self.noise_ratios = np.reshape(noise, (-1, request.targets))
-        aside = (
-            np.asarray(rows_of(each).numbers)[own]
-            for each, own in zip(readings, iteration.review.suspects, strict=True)
-        )
-        self.outliers = np.unique(np.concatenate(list(aside)))
+        self.system = system
 
     @property
     def sobolev(self) -> tuple[Settings, Basis]:
@@ -109,8 +94,35 @@ class CoupledAnswer(Answer):
     @property
     def equations(self) -> Expression | list[Expression] | None:
         """With numbers for the unknowns."""
-        found = [equation.substitute(self.unknowns) for equation in self._state.system.stated]
+        found = [equation.substitute(self.unknowns) for equation in self.system.stated]
         return found[0] if len(found) == 1 else found or None
+
+    @abstractmethod
+    def summary(self, rows: int, noise_std: np.ndarray) -> Summary: ...
+
+
+class CoupledAnswer(SystemAnswer):
+    """In one basis."""
+
+    def __init__(self, request: Request, system: System, readings: Sequence[Relation], observed: Any) -> None:
+        super().__init__(request, system)
+        iteration, settled = most_probable(system, readings, request.basis, request.is_robust)
+        state = self._state = settled.state
+        count = sum(len(rows_of(each)) for each in readings)
+        is_known = all(each.weight is not None for each in readings)
+        inflation = 1.0 if is_known else student_inflation(count - settled.dimension - 1)
+        posterior = self.posterior = CoupledPosterior(settled, observed, inflation)
+        variances = dict(zip(state.numbers, posterior.number_variances().tolist(), strict=True))
+        self.unknowns = {unknown.name: state.numbers[unknown.name] for unknown in system.unknowns}
+        self.unknowns_std = {name: math.sqrt(variances[name] + iteration.doubts.get(name, 0)) for name in self.unknowns}
+        self.complaints += ends_of_ranges(system.unknowns, self.unknowns)
+        self.noise = {each.name: math.exp(-settled.mode.values[each.name]) for each in readings}  # at unit weight
+        self.noise_ratios = noise_ratios(self.noise, readings, request.targets)
+        aside = (
+            np.asarray(rows_of(each).numbers)[own]
+            for each, own in zip(readings, iteration.review.suspects, strict=True)
+        )
+        self.outliers = np.unique(np.concatenate(list(aside)))
 
     def _residual_of(self, relation: Relation) -> tuple[float, float]:
         """Its root mean square, and that over the size of its terms. A lone derivative is set against its field."""
@@ -144,66 +156,14 @@ class CoupledAnswer(Answer):
         return replace(summary, pde_residual=np.array(sizes)[:, 0], relative_residual=np.array(sizes)[:, 1])
 
 
+def noise_ratios(noise: Mapping[str, float], readings: Sequence[Relation], targets: int) -> np.ndarray:
+    """The variance of a reading of average weight."""
+    variances = [noise[each.name] / rows_of(each).all_weights.mean() for each in readings]
+    return np.reshape(variances, (-1, min(targets, len(variances))))
+
+
 def _over_the_widths(widths: np.ndarray, atom: Any) -> Expression | None:
     """What a derivative would be if its field changed by its own size across the domain."""
     if not isinstance(atom, Jet) or not atom.orders:
         return None
     return Expression.of_atom(Jet(atom.variable)) / float(np.prod(widths**atom.orders))
-
-
-@dataclass(frozen=True)
-class CoupledFit:
-    """It holds all its rows, since a larger basis or a nonlinear reading has to read them again."""
-
-    request: Request
-    system: System
-    instruments: tuple[tuple[Rows, bool], ...]  # with whether their weights are the true inverse variances
-    used_weight = 1.0
-
-    @property
-    def row_count(self) -> int:
-        return sum(len(rows.counted()) for rows, _ in self.instruments)
-
-    def extended(self, system: System, rows: Rows) -> CoupledFit:
-        """The equations may change along a stream."""
-        (earlier, is_known), *others = self.instruments
-        if is_known or others:
-            raise ValueError("partial_fit cannot add to a fit of Readings; begin the stream with partial_fit")
-        if rows.target_shape != earlier.target_shape:
-            raise ValueError(f"y has rows of shape {rows.target_shape}, but earlier ones had {earlier.target_shape}")
-        require_memory(8 * (len(earlier) + len(rows)) * (len(rows.x) + len(rows.y)), "a system's rows", "take fewer")
-        return replace(self, system=system, instruments=((Rows.joined([earlier, rows]), False),))
-
-    def checked(self) -> CoupledFit:
-        """A NaN means that a quantity was not measured there."""
-        columns = sum(len(rows.y) for rows, _ in self.instruments)
-        if columns != len(self.system.observed):
-            raise ValueError(f"y has {columns} columns, but observed has {len(self.system.observed)} expressions")
-        for rows, _ in self.instruments:
-            replace(rows, y=[np.where(np.isnan(column), 0, column) for column in rows.y]).check_finite()
-            self.system.torus.check(rows)
-        return self
-
-    def solved(self) -> CoupledFit:
-        """Solve now, so that any error comes before a model is changed."""
-        _ = self.answer
-        return self
-
-    @functools.cached_property
-    def answer(self) -> CoupledAnswer:
-        readings: list[Relation] = []
-        first = 0
-        for rows, is_known in self.instruments:
-            for column in rows.y:
-                own = replace(rows, y=[column], numbers=first + np.arange(len(rows)))
-                is_measured = ~np.isnan(column) & (rows.all_weights > 0)
-                if not is_measured.any():
-                    raise ValueError(f"observed[{len(readings)}] has no reading")
-                own = own if is_measured.all() else own.take(np.flatnonzero(is_measured))
-                expression = self.system.observed[len(readings)]
-                readings.append(Relation(f"readings {len(readings)}", expression, own, 1.0 if is_known else None))
-            first += len(rows)
-        observed: Expression | tuple[Expression, ...] = self.system.observed
-        if len(self.instruments) > 1 or not self.request.target_shape:
-            observed = self.system.observed[0]
-        return CoupledAnswer(self.request, self.system, readings, observed).warned()

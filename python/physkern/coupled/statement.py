@@ -11,7 +11,8 @@ import numpy as np
 from physkern.model.atoms import THE_FIELD, Delta, Jet, Variable, axis_numbers
 from physkern.model.axes import Axes
 from physkern.model.conditions import Condition, as_conditions
-from physkern.model.domains import Domain
+from physkern.model.domains import Box, Domain
+from physkern.model.domains.region import part_of
 from physkern.model.expressions import Composition, Expression, as_expression, as_factor, on_the_only_field
 from physkern.model.operators import Bounds, Operator, coefficient
 from physkern.spaces.singular import FundamentalSolution
@@ -30,6 +31,9 @@ class Relation(NamedTuple):
     rows: Rows | None = None
     weight: float | None = None  # if the user gave one
     solved_sources: tuple[int, ...] = ()  # whose singular fields obey it exactly, and are left out of it
+
+    def within(self, box: Box) -> Relation:
+        return self._replace(rows=rows_of(self).take(rows_of(self).within(box.lower, box.upper)))
 
 
 def rows_of(relation: Relation) -> Rows:
@@ -152,6 +156,21 @@ class System:
         """A mask of the axes on which a field depends."""
         everywhere = np.arange(self.domain.dimension)
         return np.isin(everywhere, everywhere if variable.axes is None else self.numbered(variable.axes, variable.name))
+
+    def within(self, box: Box) -> System:
+        """With the conditions' points that lie there."""
+        beliefs = (each if each.rows is None else each.within(box) for each in self.beliefs)
+        kept = tuple(each for each in beliefs if each.rows is None or len(each.rows))
+        return replace(self, domain=part_of(self.domain, box), beliefs=kept)
+
+    @property
+    def gauged_axes(self) -> np.ndarray:
+        """A mask of those along which a field is differentiated that only its derivatives tell of."""
+        expressions = [*self.observed, *(each.expression for each in self.equations)]
+        jets = [jet for expression in expressions for jet in expression.jets.values()]
+        plain = {jet.variable for jet in jets if not jet.orders}
+        gauged = [jet.orders for jet in jets if jet.variable not in plain]
+        return np.reshape(gauged, (-1, self.domain.dimension)).sum(axis=0) > 0
 
     def numbered(self, axes: tuple[int | str, ...], label: str) -> list[int]:
         return axis_numbers(axes, self.domain.dimension, self.axes.names, label)

@@ -8,6 +8,7 @@ from physkern.support.rows import Rows
 
 _FEWEST_PER_SERIES = 4  # on average
 _ROUNDED_SHARE = 0.5  # of the steps along a series that repeat a value, and of the others that are one unit
+_IN_STEP = 0.95  # the mean of a wave at the rate of a lattice, over places that jitter a little about it
 _LONGEST_RUN = 2  # times the typical run of one rounded value; a longer one counts as several readings
 
 
@@ -72,6 +73,15 @@ def _groups(codes: list[np.ndarray], count: int) -> np.ndarray:
     for own in codes:
         groups = np.unique(groups * (own.max() + 1) + own, return_inverse=True)[1]
     return groups
+
+
+def nyquist(places: np.ndarray) -> float:
+    """Half the rate of the lattice on which distinct, sorted places lie, gaps and all; infinite if there is none."""
+    if len(places) <= _FEWEST_PER_SERIES:
+        return np.inf
+    gaps = np.diff(places)
+    step = gaps.sum() / np.rint(gaps / np.quantile(gaps, 0.1)).sum()
+    return 0.5 / step if abs(np.exp(2j * np.pi * places / step).mean()) > _IN_STEP else np.inf
 
 
 def one_per_run(rows: Rows, series: Series) -> np.ndarray:

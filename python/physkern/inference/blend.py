@@ -1,14 +1,14 @@
 """The posterior of a fit in windows."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from physkern.inference import constants
-from physkern.inference.posterior import GlobalPosterior, Posterior
+from physkern.inference.posterior import Posterior
 from physkern.model.domains import Box
-from physkern.model.operators import Operator
-from physkern.results.field import Field
+from physkern.results.field import Applied, Field
 from physkern.spaces.tapers import Taper
 from physkern.spaces.windows import WindowedSpace
 from physkern.support.memory import require_memory
@@ -24,9 +24,7 @@ class WindowedPosterior(Posterior):
     Where no window reaches, the coarse fit stands, and the detail that it takes for noise counts in its variance.
     """
 
-    def __init__(
-        self, coarse: GlobalPosterior, tapers: Sequence[Taper], windows: Sequence[Posterior], is_open: bool
-    ) -> None:
+    def __init__(self, coarse: Posterior, tapers: Sequence[Taper], windows: Sequence[Posterior], is_open: bool) -> None:
         self._coarse = coarse
         self._tapers = tapers
         self._windows = windows
@@ -34,7 +32,7 @@ class WindowedPosterior(Posterior):
 
     def _blend(self, fields: list[Field], is_open: bool) -> Field:
         space = WindowedSpace(fields[0].space, self._tapers, [field.space for field in fields[1:]], is_open)
-        return Field(space, np.concatenate([field.coefficients for field in fields]), fields[0].axes)
+        return fields[0].like(space, np.concatenate([field.coefficients for field in fields]))
 
     @property
     def noise_variance(self) -> np.ndarray:
@@ -49,7 +47,7 @@ class WindowedPosterior(Posterior):
             total += window.effective_dimension * float(taper(Rows.at(box.scatter(256))).mean())
         return total
 
-    def variance(self, rows: Rows, operator: Operator) -> np.ndarray:
+    def variance(self, rows: Rows, operator: Applied) -> np.ndarray:
         assert isinstance(self.field.space, WindowedSpace)
         supports = self.field.space.supports(rows)
         busy = [index for index, support in enumerate(supports) if len(support)]
@@ -60,7 +58,7 @@ class WindowedPosterior(Posterior):
                 self._windows[index].forget_factors()
             return variance
 
-        variance, left = np.zeros((len(rows), self.field.coefficients[0].size)), np.ones(len(rows))
+        variance, left = np.zeros((len(rows), self._columns(operator))), np.ones(len(rows))
         for index, own in zip(busy, in_parallel(own_variance, busy, "error bars"), strict=True):
             weights = self._tapers[index](rows.take(supports[index]))
             variance[supports[index]] += weights[:, None] * own
@@ -69,10 +67,10 @@ class WindowedPosterior(Posterior):
             variance[bare] += left[bare, None] * self._coarse_variance(rows.take(bare), operator)
         return variance
 
-    def between(self, left: Rows, right: Rows, operator: Operator) -> np.ndarray:
+    def between(self, left: Rows, right: Rows, operator: Applied) -> np.ndarray:
         space = self.field.space
         assert isinstance(space, WindowedSpace)
-        covariance = np.zeros((len(left), len(right), self.field.coefficients[0].size))
+        covariance = np.zeros((len(left), len(right), self._columns(operator)))
         supports = zip(space.supports(left), space.supports(right), strict=True)
         for taper, window, (a, b) in zip(self._tapers, self._windows, supports, strict=True):
             if len(a) and len(b):
@@ -81,11 +79,14 @@ class WindowedPosterior(Posterior):
                 window.forget_factors()
         return covariance
 
-    def _coarse_variance(self, rows: Rows, operator: Operator) -> np.ndarray:
+    def _columns(self, operator: Applied) -> int:
+        return math.prod(self.field.shape_of(operator))
+
+    def _coarse_variance(self, rows: Rows, operator: Applied) -> np.ndarray:
         """Its own, and the mean square of what the windows add to it, at the same place on any axis that is not cut."""
         is_cut = np.isfinite(self._tapers[0].corners).any(axis=0)
         places, inverse = np.unique(np.where(is_cut, 0, rows.points), return_inverse=True, axis=0)
-        squares, rng = np.zeros((len(places), self.field.coefficients[0].size)), np.random.default_rng(0)
+        squares, rng = np.zeros((len(places), self._columns(operator))), np.random.default_rng(0)
         for window in rng.integers(len(self._windows), size=_SHIFTS).tolist():
             torus = self._windows[window].field.basis.torus
             elsewhere = torus.center + torus.width * rng.uniform(-0.4, 0.4, len(is_cut))

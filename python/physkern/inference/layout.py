@@ -75,14 +75,14 @@ def _clumps(rows: Rows, periodic: np.ndarray) -> list[Rows]:
 class Grid:
     """Cells over the bounding box of some rows. The axes on which the rows have the most places are cut the most."""
 
-    def __init__(self, sample: Rows, count: int, domain: Domain) -> None:
-        """`sample` is drawn from `count` rows."""
+    def __init__(self, sample: Rows, count: int, domain: Domain, uncut: np.ndarray | bool = False) -> None:
+        """`sample` is drawn from `count` rows. `uncut` is a mask of axes that must stay whole."""
         self._domain = domain
         self._sample = sample
         self._lower, self._upper = sample.bounds()
         places = np.array([len(np.unique(column)) for column in sample.x], float)
         places = np.where(places > len(sample) / 4, places * count / len(sample), places)
-        self._places = np.where(domain.periodic, 1, places)
+        self._places = np.where(domain.periodic | uncut, 1, places)
 
     def shape(self, windows: float) -> np.ndarray:
         """The cells on each axis, such that a window holds about one part in `windows` of the rows."""

@@ -14,6 +14,7 @@ from physkern.assembly.forms import Form
 from physkern.assembly.integrals import averaged_residual
 from physkern.assembly.sobolev import TORUS_SHARE
 from physkern.data.instrument import Instrument
+from physkern.data.series import nyquist
 from physkern.inference import constants
 from physkern.inference.hypothesis import Hypothesis
 from physkern.inference.noise import Whitener
@@ -56,6 +57,18 @@ class Task:
         tree = scipy.spatial.KDTree(rows.sample(constants.SCREENED_ROWS).points_from(domain.lower) / domain.width)
         distances = tree.query((domain.scatter(256) - domain.lower) / domain.width)[0]
         return float(np.mean(distances > max(constants.UNTESTED_GAP, 3 * tree.n ** (-1 / domain.dimension))))
+
+    @cached_property
+    def visible_turns(self) -> np.ndarray:
+        """On each axis. On regular rows, or across a few sensors, a faster line has a slower one that fits as well."""
+        rows, instruments, width = self.source.sample, self.source.instruments, self.problem.domain.width
+        if rows is None or len(instruments) > 1:
+            return np.full(len(width), np.inf)
+        series = instruments[0].series if instruments else None
+        sensors = 0 if series is None or len(series.starts) == 1 else len(series.starts)
+        places = [np.unique(column) for column in rows.points_from(self.problem.domain.lower).T]
+        pairs = zip(places, width, strict=True)
+        return np.array([(len(own) - 1) / 2 if len(own) <= sensors else span * nyquist(own) for own, span in pairs])
 
     def without_rows(self) -> Task:
         return replace(self, source=self.source.without_rows())

@@ -12,7 +12,8 @@ from physkern.assembly.integrals import over_domain, over_points, over_torus
 from physkern.assembly.sobolev import SobolevNorm
 from physkern.model.axes import Axes
 from physkern.model.conditions import Condition, as_conditions
-from physkern.model.domains import Box, Domain, Region
+from physkern.model.domains import Box, Domain
+from physkern.model.domains.region import part_of
 from physkern.model.operators import HIGHEST_ORDER, Bounds, Operator, Piece
 from physkern.results.field import Field
 from physkern.solvers.dense import factorise
@@ -161,11 +162,8 @@ class Problem:
 
     def within(self, lower: np.ndarray, upper: np.ndarray) -> Problem:
         """In a box, with the conditions' points that lie there."""
-        whole = self.domain
-        domain: Domain = Box(lower, upper, whole.periodic)
-        if self.operator is not None and not isinstance(whole, Box):
-            inside = whole.contains(domain.scatter(1024))
-            domain = Region(whole.contains, lower, upper) if inside.any() and not inside.all() else domain
+        box = Box(lower, upper, self.domain.periodic)
+        domain = box if self.operator is None else part_of(self.domain, box)
         conditions = (condition.within(lower, upper) for condition in self.conditions)
         return replace(self, domain=domain, conditions=tuple(each for each in conditions if len(each.points)))
 

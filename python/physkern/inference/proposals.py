@@ -143,21 +143,14 @@ def _survey(point: Point, known: np.ndarray, box: Basis, residuals: np.ndarray, 
     return Survey(box.frequencies[outside] / box.torus.stretch, np.full(len(power), count / point.model.count), power)
 
 
-def _visible_turns(point: Point) -> np.ndarray:
-    """On each axis. Across a few sensors, any faster line has a slower one that fits them as well."""
-    source = point.model.task.source
-    series = source.instruments[0].series if len(source.instruments) == 1 else None
-    if series is None or len(series.starts) == 1:
-        return np.array(np.inf)
-    places = np.array([len(np.unique(column)) for column in source.instruments[0].rows.x])
-    return np.where(places <= len(series.starts), (places - 1) / 2, np.inf)
-
-
 def _lines(point: Point, survey: Survey) -> list[Proposal]:
-    """At the strongest frequency, and at the lowest that may be its alias on regular rows."""
-    fastest = np.broadcast_to(_visible_turns(point), survey.turns.shape[1])
+    """At the strongest frequency, and at the lowest that may be its alias on nearly regular rows."""
+    least = 2 * math.log(len(survey.power)) + constants.COMPONENT_COST
+    if survey.power.max() < least:
+        return []
+    fastest = point.model.task.visible_turns
     survey = survey._replace(power=survey.power * (abs(survey.turns) <= fastest).all(axis=1))
-    if survey.power.max() < 2 * math.log(len(survey.power)) + constants.COMPONENT_COST:
+    if survey.power.max() < least:
         return []
     strong = np.flatnonzero(survey.power >= _ALIAS * survey.power.max())
     lowest = survey.turns[strong[np.linalg.norm(survey.turns[strong], axis=1).argmin()]]

@@ -12,37 +12,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from physkern.data.sample import SAMPLE_ROWS
 from physkern.inference import constants
 from physkern.inference.answer import Answer, GlobalAnswer
 from physkern.inference.binning import binned
 from physkern.inference.blend import WindowedPosterior
 from physkern.inference.diagnostics import ends_of_ranges
-from physkern.inference.layout import Grid, Window, around_clumps
+from physkern.inference.layout import Window, around_clumps
+from physkern.inference.plans import Plan, on_a_grid, pooled, rough_answer
 from physkern.inference.problem import Settings
 from physkern.inference.record import Record
 from physkern.inference.request import ChosenPrior, Request
-from physkern.model.domains import Box, Domain
-from physkern.model.operators import IDENTITY
+from physkern.model.domains import Box
 from physkern.spaces.basis import Basis
 from physkern.support.rows import Rows
-
-_LARGEST_GROWTH = 8.0  # of the pilot in one step
 
 
 class _Part(NamedTuple):
     window: Window
     answer: Answer
     outliers: np.ndarray  # numbered in the record, and only those for which this window speaks
-
-
-class _Plan(NamedTuple):
-    windows: list[Window]
-    pilot: Window | None = None  # if all are of one size
-
-    def share(self, domain: Domain) -> float:
-        """Of the bounding box, that the largest window takes."""
-        return max(float(np.prod((window.upper - window.lower) / domain.width)) for window in self.windows)
 
 
 def answered(request: Request, record: Record) -> Answer:
@@ -55,17 +43,17 @@ def answered(request: Request, record: Record) -> Answer:
     clumps = around_clumps(record.sample.rows, request.problem.domain)
     is_costly = len(record) > constants.MOST_HELD_ROWS and (request.problem.operators or record.instrument)
     if clumps or is_costly:
-        rough, plan = _rough(request, record), None
+        rough, plan = rough_answer(request, record), None
         if clumps and rough.detail:
-            plan = _Plan(clumps)
+            plan = Plan(clumps)
         elif is_costly and (rough.detail or rough.decided_turns.max() > constants.LONG_TURNS):
-            plan = _on_a_grid(request, record, rough)
+            plan = on_a_grid(request, record, rough)
         if plan and plan.share(request.problem.domain) < constants.CLEAR_SHARE:
             return _in_windows(request, record, plan)
     whole = _whole(request, record)
     if not whole.detail or len(record) < constants.FEWEST_CELLS * constants.WINDOW_ROWS / 2:
         return whole
-    plan = _on_a_grid(request, record, whole)
+    plan = on_a_grid(request, record, whole)
     return whole if plan is None else _in_windows(request, record, plan)
 
 
@@ -75,7 +63,7 @@ def outgrows_a_stream(request: Request, sample: Rows) -> bool:
         return False
     domain, box = request.problem.domain, Box.spanning(*sample.bounds())
     own = request.without_beliefs().within(box.lower, box.upper)
-    rough = _rough(replace(own, noise="white"), Record.held(sample, np.inf, False))
+    rough = rough_answer(replace(own, noise="white"), Record.held(sample, np.inf, False))
     modes = 2 * rough.decided_turns * domain.width / box.width
     return bool(rough.detail or (modes > constants.STREAM_MODES[domain.dimension]).any())
 
@@ -89,49 +77,12 @@ def _whole(request: Request, record: Record, lender: GlobalAnswer | None = None)
     return answer
 
 
-def _rough(request: Request, record: Record) -> GlobalAnswer:
-    """With no beliefs, few functions and only a sample of the rows."""
-    return GlobalAnswer(request.without_beliefs(), record.thinned(SAMPLE_ROWS), constants.ROUGH_FUNCTIONS)
-
-
 def _coarse(request: Request, record: Record, prior: ChosenPrior | None = None) -> GlobalAnswer:
     """It stands where no window does. It has only the first functions, and rows so few that the rest is noise."""
     return GlobalAnswer(replace(request.without_beliefs(), prior=prior), record.thinned(constants.COARSE_ROWS), 0)
 
 
-def _on_a_grid(request: Request, record: Record, whole: GlobalAnswer) -> _Plan | None:
-    """With the largest windows that lose no detail and are still cheap; None if windows would gain nothing."""
-    grid = Grid(record.sample.rows, len(record), request.problem.domain)
-    parts, best_shape = min(len(record) / constants.WINDOW_ROWS, constants.MOST_WINDOWS), None
-    for _ in range(constants.MOST_ROUNDS):
-        shape = grid.shape(parts)
-        if shape.prod() < constants.FEWEST_CELLS and (best_shape is not None or shape.prod() == 1):
-            break
-        window = grid.typical_window(shape)
-        ((own,),) = record.cut([window])
-        if len(own) < constants.FEWEST_WINDOW_ROWS:
-            parts /= _LARGEST_GROWTH
-            continue
-        pilot = _rough(request.within(window.lower, window.upper), own)
-        if pilot.detail:
-            if best_shape is None and _is_clearly_better(pilot, whole, own.sample.rows):
-                best_shape = shape
-            break
-        best_shape, cut_axes = shape, int(np.sum(shape > 1))
-        growth = constants.WINDOW_DIMENSION[cut_axes] / pilot.posterior.effective_dimension
-        if growth < 2:
-            break
-        parts /= min(_LARGEST_GROWTH, growth)
-    return None if best_shape is None else _Plan(grid.windows(best_shape), grid.typical_window(best_shape))
-
-
-def _is_clearly_better(pilot: Answer, whole: Answer, rows: Rows) -> bool:
-    residuals = rows.values - whole.posterior.field.at(rows, IDENTITY, anywhere=True).reshape(len(rows), -1)
-    left = np.average(residuals**2, axis=0, weights=rows.all_weights)
-    return bool((pilot.posterior.noise_variance < constants.WINDOW_GAIN * left).any())
-
-
-def _in_windows(request: Request, record: Record, plan: _Plan) -> Answer:
+def _in_windows(request: Request, record: Record, plan: Plan) -> Answer:
     lender = None
     if plan.pilot is not None:
         ((own,),) = record.cut([plan.pilot])
@@ -149,7 +100,7 @@ def _in_windows(request: Request, record: Record, plan: _Plan) -> Answer:
         voters = []
         if lender is None or lender.posterior.field.space.size < constants.MOST_EXACT / 2:
             voters = _each(request, record, plan.windows[step // 2 :: step], fitted)
-        unknowns = _pooled([part.answer for part in voters] or [lender or _whole(request, record)])
+        unknowns = pooled([part.answer for part in voters] or [lender or _whole(request, record)])
     known = request.with_unknowns(unknowns[0])
     parts = _each(known, record, plan.windows, fitted)
     return (
@@ -189,18 +140,6 @@ def _each(
         parts += record.rows.each(part, jobs, "fitting windows")
         first += len(batch)
     return parts
-
-
-def _pooled(answers: Sequence[Answer]) -> tuple[dict[str, float], dict[str, float]]:
-    """Weighed by their precision. If they disagree by more than that, the standard error grows to match."""
-    values, errors = {}, {}
-    for name in answers[0].unknowns:
-        estimates = np.array([answer.unknowns[name] for answer in answers])
-        weights = np.array([answer.unknowns_std.get(name, np.inf) for answer in answers]) ** -2 + 1e-300
-        values[name] = float(np.average(estimates, weights=weights))
-        scatter = weights @ (estimates - values[name]) ** 2 / max(len(answers) - 1, 1)
-        errors[name] = math.sqrt(max(scatter, 1) / weights.sum())
-    return values, errors
 
 
 class WindowedAnswer(Answer):

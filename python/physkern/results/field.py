@@ -76,6 +76,13 @@ class Field:
         """The field at any points. Outside the domain it is an extension, and no prediction."""
         return self.at(self.axes.points(X, self.dimension), self.check_axes(X, operator), anywhere=True)
 
+    def like(self, space: Space, coefficients: np.ndarray) -> Self:
+        """Of the same kind, on the same axes."""
+        field = copy.copy(self)
+        Field.__init__(field, space, coefficients, self.axes)
+        field.unknowns = self.unknowns
+        return field
+
     def on(self, domain: Domain) -> Self:
         """The same field, whose grids leave out what is not in a domain."""
         field = copy.copy(self)

@@ -4,6 +4,7 @@ from typing import Any
 import numpy as np
 
 from physkern.model.domains.base import Boundary, Domain
+from physkern.model.domains.box import Box
 from physkern.model.domains.rules import Rule
 from physkern.support.tables import frozen_vector
 
@@ -100,3 +101,11 @@ class Region(Domain):
     def __repr__(self) -> str:
         name = getattr(self.inside, "__name__", "inside")
         return f"Region({name}, {self.lower.tolist()}, {self.upper.tolist()})"
+
+
+def part_of(domain: Domain, box: Box) -> Domain:
+    """What lies in a box; or the box itself, if that is all or nothing."""
+    if isinstance(domain, Box):
+        return box
+    inside = domain.contains(box.scatter(1024))
+    return Region(domain.contains, box.lower, box.upper) if inside.any() and not inside.all() else box
