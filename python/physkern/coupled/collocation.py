@@ -95,8 +95,8 @@ class Collocation(ABC):
         attempt, scales = self._attempt(basis, tolerance)
         if attempt.error <= tolerance and self._varies and self._fine is None:
             points = self.domain.scatter(_FINE_POINTS)
-            misfits = (_rms(each.misfits(basis, attempt.coefficients)) for each in self._equations(points))
-            if attempt.amplification * max(map(operator.mul, scales, misfits, strict=True)) > tolerance:
+            misfits = [_rms(each.misfits(basis, attempt.coefficients)) for each in self._equations(points)]
+            if attempt.amplification * max(map(operator.mul, scales[: len(misfits)], misfits, strict=True)) > tolerance:
                 self._fine = points
                 return self._attempt(basis, tolerance)[0]
         return attempt

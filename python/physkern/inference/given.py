@@ -36,6 +36,11 @@ class Given(NamedTuple):
         """Then a condition holds readings, and no belief."""
         return self.name != PHYSICS and bool(self.fit.noise.max() > (2 * constants.GIVEN_ACCURACY) ** 2)
 
+    @property
+    def is_resolved(self) -> bool:
+        """A spike among the points is not, and shows neither its size nor its detail."""
+        return bool(self.fit.noise.max() < 1 / 2)
+
 
 def given_values(task: Task, beliefs: tuple[str, ...], targets: int, fit: Callable[[Task], Point]) -> list[Given]:
     """Of each belief whose values vary. `fit` fits a plain spectrum to the rows of a task."""
@@ -69,7 +74,9 @@ def with_noisy_conditions(task: Task, given: list[Given], targets: int) -> Task:
 def with_given_detail(hypothesis: Hypothesis, plain: Point, given: list[Given], may_grow: bool) -> Hypothesis:
     """One more component for each belief whose values vary, which gives the field room to follow them."""
     torus = hypothesis.basis.torus
-    for belief, operator, points, values, own in (each for each in given if each.name in hypothesis.beliefs):
+    for belief, operator, points, values, own in (each for each in given if each.is_resolved):
+        if belief not in hypothesis.beliefs:
+            continue
         spreads, name = values.std(axis=0), f"values of {belief}"
         component = Matern(name, torus.dimension)
         found = dict(

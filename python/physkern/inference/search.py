@@ -284,7 +284,11 @@ class Search:
 
     def _lean(self, best: Candidate) -> Candidate:
         lean = pruned(best.point)
-        return self._optimised(lean, near=best.point) if len(lean.spectra) < len(best.hypothesis.spectra) else best
+        if len(lean.spectra) == len(best.hypothesis.spectra):
+            return best
+        # A component that does nothing for the rows may yet carry what the beliefs say.
+        trial = self._optimised(lean, near=best.point)
+        return best if self.gain(trial, best) > max(constants.WORTHWHILE, best.tolerance) else trial
 
     def _with_a_component(self, best: Candidate, budget: int, least_gain: float) -> Candidate | None:
         """The best of the proposals that foresee at least this gain, if the objective bears it out."""
