@@ -1,6 +1,6 @@
 """Times physkern beside its peers, in one run: `python benchmarks/compare.py [GROUP ...]`, on an idle machine.
 
-It needs `pip install ducc0 finufft scikit-fem`, and for one group `pip install pikernel`.
+It needs `pip install ".[test]" ducc0 finufft scikit-fem`, and for one group `pip install pikernel`.
 """
 
 import copy
@@ -21,9 +21,9 @@ from threadpoolctl import threadpool_limits
 
 
 def seconds(call: Call) -> float:
-    """The best of the runs that fit in two seconds."""
-    time.sleep(0.3)  # for the other side's threads to fall asleep
-    best, deadline = np.inf, time.perf_counter() + 2
+    """The best of the runs that begin within a second."""
+    time.sleep(0.2)  # for the other side's threads to fall asleep
+    best, deadline = np.inf, time.perf_counter() + 1
     while (start := time.perf_counter()) < deadline:
         call()
         best = min(best, time.perf_counter() - start)
@@ -74,6 +74,39 @@ def error_bars() -> None:
         race(name, partial(model.predict, points, True), partial(process.predict, points, True))
 
 
+def interfaces() -> None:
+    """The 2D pass through each way in, beside the transform of plain arrays."""
+    import dask.array as da
+    import dask.dataframe as dd
+    import pandas as pd
+    import polars as pl
+
+    for n, modes in ((30_000, 9), (7_000_000, 21)):
+        (X, y), model = problems.readings(n, 2), problems.regressor(2, modes)
+        columns = {"a": X[:, 0], "b": X[:, 1]}
+        lazy = dd.from_pandas(pd.DataFrame(columns | {"y": y}), 8).persist()
+        ways = {
+            "arrays": (X, y),
+            "float32": (X.astype(np.float32), y.astype(np.float32)),
+            "pandas": (pd.DataFrame(columns), pd.Series(y)),
+            "Polars": (pl.DataFrame(columns), pl.Series(y)),
+            "a Dask array": (da.from_array(X, (n // 8, 2)), da.from_array(y, n // 8)),
+            "a Dask frame": (lazy[["a", "b"]], lazy.y),
+        }
+        spread, evaluate = seconds(peers.ducc_spread(X, y, modes)), seconds(peers.ducc_evaluate(X, modes))
+        for way, (points, values) in ways.items():
+            report(f"fit, {n:,} rows as {way}", seconds(partial(model.fit, points, values)), spread)
+            report(f"predict, {n:,} rows as {way}", seconds(partial(_predicted, model, points)), evaluate)
+    for modes in (25, 100):
+        (X, y), model = problems.readings(1000, 2), problems.regressor(2, modes)
+        race(f"predict, 1,000 rows, {modes} modes", partial(model.fit(X, y).predict, X), peers.ducc_evaluate(X, modes))
+
+
+def _predicted(model: pk.PhysicsInformedRegressor, X: object) -> object:
+    values = model.predict(X)
+    return values.compute() if hasattr(values, "compute") else values
+
+
 def cholesky() -> None:
     ours, matrix = partial(problems.regressor(2, 32).fit, *problems.readings(20_000, 2)), np.eye(4225, order="F") + 0.1
     race("fit with 4,225 functions, against dpotrf alone", ours, partial(scipy.linalg.lapack.dpotrf, matrix, 1, 0))
@@ -99,6 +132,12 @@ def kernels() -> None:
         "Nyström",
         lambda: pk.KernelRegressor(problems.kernel(16), solver="nystrom", n_components=400).fit(X, y),
         lambda: Ridge(fit_intercept=False).fit(Nystroem(n_components=400).fit_transform(X), y),
+    )
+    line, closed = X[:, :1] - X[:, 0].mean(), pk.ClosedFormKernel(np.ptp(X[:, 0]), 1e-5, 1e-5)
+    race(
+        "Nyström, closed form",
+        lambda: pk.KernelRegressor(closed, solver="nystrom", n_components=400).fit(line, y),
+        lambda: Ridge(fit_intercept=False).fit(Nystroem(n_components=400).fit_transform(line), y),
     )
     race("spectrum", lambda: pk.spectrum(problems.kernel(28), 100), peers.arpack_spectrum(problems.kernel(28), 100))
 
@@ -161,7 +200,19 @@ def stream() -> None:
 
 GROUPS = {
     group.__name__: group
-    for group in (stream, transforms, few_rows, error_bars, cholesky, pikernel, kernels, defaults, forward, threads)
+    for group in (
+        stream,
+        transforms,
+        few_rows,
+        interfaces,
+        error_bars,
+        cholesky,
+        pikernel,
+        kernels,
+        defaults,
+        forward,
+        threads,
+    )
 }
 
 if __name__ == "__main__":

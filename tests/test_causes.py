@@ -4,6 +4,7 @@ import numpy as np
 import physkern as pk
 import pytest
 import scipy.special
+import unknowns
 from physkern.spaces.singular import FundamentalSolution
 from physkern.spaces.torus import Torus
 from physkern.support.rows import Rows
@@ -58,6 +59,34 @@ def test_a_hidden_source():
     leak = pk.Unknown("rate", 0, 50) * pk.point_source(x=pk.Unknown("east", 0, 10), y=pk.Unknown("north", 0, 10))
     model = pk.PhysicsInformedRegressor(1 / 9 - dx**2 - dy**2, source=leak, domain=pk.Box([0, 0], [10, 10])).fit(X, y)
     assert holds(model, "rate", 5, 0.1) and holds(model, "east", 7, 0.03) and holds(model, "north", 2, 0.1)
+
+
+def test_the_place_of_a_source_with_no_closed_form():
+    for error, std in unknowns.hot_wire(np.random.default_rng(2)).values():
+        assert abs(error) < 3 * std < 0.1
+
+
+def test_a_place_that_the_rows_cannot_decide_has_a_wide_interval():
+    """On one line, they cannot tell a source from its mirror image."""
+    rng, (dx, dy), x = np.random.default_rng(2), pk.partials("x", "y"), np.linspace(0, 10, 60)
+    y = 5 / (2 * np.pi) * scipy.special.k0(np.hypot(x - 7, 2) / 3) + rng.normal(0, 0.01, len(x))
+    leak = 5 * pk.point_source(x=pk.Unknown("east", 0, 10), y=pk.Unknown("north", -5, 5))
+    model = pk.PhysicsInformedRegressor(1 / 9 - dx**2 - dy**2, source=leak, domain=pk.Box([0, -5], [10, 5]))
+    model.fit(np.c_[x, 0 * x], y)
+    assert holds(model, "east", 7, 0.3)
+    assert all(abs(model.unknowns_["north"] - side) < 1.96 * model.unknowns_std_["north"] for side in (-2, 2))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_well_too_narrow_to_resolve_does_no_harm(seed):
+    rng, points = np.random.default_rng(seed), ISLAND.scatter(400)
+    points = points[np.hypot(*points.T) > 50]
+    X = rng.permutation(points)[:15]
+    y, errors = head(X) + rng.normal(0, 0.03, len(X)), []
+    for source in (None, lambda X: 600 * np.exp(-(X**2).sum(axis=1) / 2) / (2 * np.pi)):
+        model = pk.PhysicsInformedRegressor(200 * pk.laplacian(2), domain=ISLAND, source=source, conditions=[SHORE])
+        errors.append(np.std(model.fit(X, y).predict(points) - head(points)))
+    assert errors[1] < 1.3 * errors[0]
 
 
 def test_a_point_source_whose_rate_is_a_field_of_time():

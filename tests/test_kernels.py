@@ -177,3 +177,15 @@ def test_a_white_kernel_is_noise_on_each_row(solver):
     model = pk.KernelRegressor(kernel, alpha=1e-4, solver=solver, random_state=0).fit(X, y, w)
     np.testing.assert_allclose(model.predict(X), hat @ y, atol=1e-6)
     assert model.effective_dimension_ == pytest.approx(hat.trace(), rel=1e-5)
+
+
+@pytest.mark.parametrize("lambda_pde, half_width", [(0, 300), (1e-2, 1), (1e3, 1)])
+def test_nystrom_with_the_closed_form_is_that_with_any_kernel(lambda_pde, half_width):
+    rng, kernel = np.random.default_rng(0), pk.ClosedFormKernel(half_width, 1e-3, lambda_pde)
+    x = half_width * np.r_[-1, 1, rng.uniform(-1, 1, 40_000)][:, None]
+    y, weights = np.c_[np.sin(5 * x), x**2] + rng.normal(0, 0.1, (len(x), 2)), np.arange(len(x)) % 3
+    model = pk.KernelRegressor(kernel, solver="nystrom", n_components=60, random_state=0).fit(x, y, weights)
+    whitened = np.linalg.solve(np.linalg.cholesky(kernel(model.landmarks_)), kernel(model.landmarks_, x))
+    weighted = whitened * weights / weights.sum()
+    expected = whitened.T @ np.linalg.solve(weighted @ whitened.T + np.eye(len(whitened)), weighted @ y)
+    np.testing.assert_allclose(model.predict(x), expected, atol=1e-8 * abs(expected).max())

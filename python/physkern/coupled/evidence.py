@@ -18,7 +18,7 @@ from physkern.inference import constants
 from physkern.inference.evidence import Slopes
 from physkern.inference.objective import Cost, rounded_v, wall
 from physkern.inference.parameters import Parameter, Values
-from physkern.inference.spectra import Component, total_log_density
+from physkern.inference.spectra import Component, total_log_density, total_slopes
 from physkern.solvers.dense import Cholesky, product
 from physkern.support.errors import IllConditionedError
 from physkern.support.native import core
@@ -76,13 +76,6 @@ class FieldPrior:
         """The likely one."""
         sizes = {component.size for component in self.components}
         return sum(math.exp(each.centre) for each in self.parameters if each.name in sizes)
-
-    def slopes(self, turns: np.ndarray, values: Values) -> np.ndarray:
-        """Of the log density, with a row per parameter."""
-        total = total_log_density(self.components, turns, values)
-        return np.vstack(
-            [np.exp(own.log_density(turns, values) - total) * own.slopes(turns, values) for own in self.components]
-        )
 
     def turns(self, layout: Layout, field: int) -> np.ndarray:
         """Of each of its functions."""
@@ -190,7 +183,7 @@ class Mode:
         slopes = np.zeros((len(self.x), layout.size))
         for field, prior in enumerate(self.model.priors):
             rows = [self._index[parameter.name] for parameter in prior.parameters]
-            slopes[rows, layout.slices[field]] = prior.slopes(prior.turns(layout, field), self.values)
+            slopes[rows, layout.slices[field]] = total_slopes(prior.components, prior.turns(layout, field), self.values)
         return slopes
 
     @cached_property

@@ -13,6 +13,7 @@ from physkern.coupled import start
 from physkern.coupled.evidence import LinearModel, Mode, Term, solvable
 from physkern.coupled.growth import likely_basis, needed_basis
 from physkern.coupled.measures import AVERAGED, Measure, are_fixed, of_beliefs
+from physkern.coupled.places import with_scanned_sources
 from physkern.coupled.review import Review
 from physkern.coupled.state import State
 from physkern.coupled.statement import Relation, System, rows_of
@@ -51,7 +52,8 @@ class Iteration:
         self._modes = modes
         self._kept: dict[str, tuple[tuple[object, ...], Term]] = {}
         self.review = Review(readings, [each.suspects for each in sketches])
-        self.doubts: dict[str, float] = {}  # variances of unknowns that the linearisation cannot see
+        self._rivals: dict[str, float] = {}
+        self._unresolved: dict[str, float] = {}
         dimension = system.domain.dimension
         self._tuning = constants.MOST_TUNING[min(dimension, 3)]
         self._budget = constants.SYSTEM_FUNCTIONS[min(dimension, 3)] // self._copies
@@ -103,25 +105,26 @@ class Iteration:
             worthwhile = constants.WORTHWHILE + constants.WORTHWHILE_PER_DIMENSION * best.dimension
             del best  # its matrices would double the memory
             best = self._settled(state, basis)
+            changes = {name: best.state.numbers[name] - number for name, number in state.numbers.items()}
+            self._unresolved = {name: (_STILL_TO_COME * change) ** 2 for name, change in changes.items()}
             if best.value > value + worthwhile:
                 self._values = values
                 del best
                 return self._settled(state)
             if best.value > value - worthwhile:
                 break
-            if self._is_full(basis):  # more functions would have moved them on
-                for name, number in state.numbers.items():
-                    self.doubts[name] = (
-                        self.doubts.get(name, 0) + (_STILL_TO_COME * (best.state.numbers[name] - number)) ** 2
-                    )
         return best
+
+    def doubt(self, name: str) -> float:
+        """The variance of an unknown that the linearisation cannot see: from rival places, and from a finite basis."""
+        return self._rivals.get(name, 0.0) + self._unresolved.get(name, 0.0)
 
     def _first_state(self, unseen_size: float) -> State:
         """The readings alone give the fields that they see, and then the equations give scales to the others."""
         system, readings = self._system, [each.relation._replace(rows=each.rows) for each in self.review.measures]
         state = start.first_state(system, self._first_basis, [*readings, *system.beliefs], unseen_size)
         state = start.with_trends(state, readings) if (state.basis.torus.stretch < 2).any() else state
-        state, self.doubts = start.with_scanned_sources(state, readings)
+        state, self._rivals = with_scanned_sources(state, readings)
         known = start.balanced(state, self._priors, self._values, readings, set())
         for _ in range(constants.MOST_LINEARISATIONS):
             measures = self.review.measures

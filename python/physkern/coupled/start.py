@@ -11,7 +11,7 @@ import scipy.optimize
 from physkern.assembly.linearised import Linearised
 from physkern.coupled.evidence import FieldPrior
 from physkern.coupled.state import State
-from physkern.coupled.statement import Relation, System, middles, range_of
+from physkern.coupled.statement import Relation, System, middles
 from physkern.data.instrument import Instrument
 from physkern.inference import constants
 from physkern.inference.diagnostics import lost_detail
@@ -281,37 +281,3 @@ def _ranges(unknowns: Sequence[Bounds]) -> Box:
 
 def _named(unknowns: Sequence[Bounds], x: np.ndarray) -> dict[str, float]:
     return unknown_values(unknowns, {f"unknown {unknown.name}": own for unknown, own in zip(unknowns, x, strict=True)})
-
-
-def with_scanned_sources(state: State, readings: Sequence[Relation]) -> tuple[State, dict[str, float]]:
-    """Each unknown place where a source alone, on a plane, best explains the readings. Also the variance of each
-    coordinate over the places that do nearly as well.
-    """
-    system, variances = state.system, {}
-    for source in system.sources:
-        unknowns = [at for at in source.delta.place if isinstance(at, Bounds)]
-        seen = [each for each in readings if source.variable in each.expression.variables]
-        if not unknowns or not seen:
-            continue
-        relation = seen[0]
-        rows = probes(system, relation)
-        plane = np.linalg.qr(np.c_[np.ones(len(rows)), rows.points_from(system.domain.center) / system.domain.width])[0]
-        silent = replace(state, numbers=state.numbers | {source.strength.name: 0.0})
-        before = silent.residuals(relation, rows)
-        left = before - plane @ (plane.T @ before)
-        trials, misfits = [], []
-        for place in scattered_values(unknowns, constants.PLACE_SCAN):
-            numbers = silent.numbers | place | {source.strength.name: 1.0}
-            shape = replace(silent, numbers=numbers).residuals(relation, rows) - before
-            shape -= plane @ (plane.T @ shape)
-            strength = -(shape @ left) / (shape @ shape + 1e-300)
-            strength = float(np.clip(strength, *range_of(source.rate)))
-            trials.append(numbers | {source.strength.name: strength})
-            misfits.append(np.sum((left + strength * shape) ** 2))
-        state = replace(state, numbers=trials[int(np.argmin(misfits))])
-        odds = (min(misfits) / np.maximum(misfits, 1e-300)) ** (len(rows) / 2)
-        for name, *_ in unknowns:
-            variances[name] = float(
-                np.average([(each[name] - state.numbers[name]) ** 2 for each in trials], weights=odds)
-            )
-    return state, variances

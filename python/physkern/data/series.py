@@ -1,6 +1,7 @@
 """Which rows come from one sensor, and in what order: as they are labelled, or as their layout suggests."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -23,12 +24,12 @@ class Series:
     def take(self, at: np.ndarray) -> Series:
         return replace(self, sensors=self.sensors[at], times=None if self.times is None else self.times[at])
 
-    @property
+    @cached_property
     def starts(self) -> np.ndarray:
         """The first row of each sensor that has any."""
         return np.flatnonzero(np.diff(self.sensors, prepend=-1))
 
-    @property
+    @cached_property
     def gaps(self) -> np.ndarray:
         """From the row before, which is infinitely far at the start of a series."""
         assert self.times is not None

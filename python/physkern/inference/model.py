@@ -21,7 +21,7 @@ from physkern.inference.noise import Whitener
 from physkern.inference.parameters import Parameter, Values, unknown_parameter, unknown_values
 from physkern.inference.problem import Problem
 from physkern.inference.source import Source
-from physkern.inference.spectra import Sobolev, total_log_density
+from physkern.inference.spectra import Sobolev, total_log_density, total_slopes
 from physkern.inference.terms import Design, DesignQuadratic, FormQuadratic, Quadratic, Shaped, Term
 from physkern.model.operators import Operator
 from physkern.spaces.block import Block
@@ -241,15 +241,12 @@ class Model:
             *((waves.components, waves.turns) for waves in self.hypothesis.waves),
         ]
         for (components, turns), functions in zip(spectra, self.slices, strict=True):
-            total = total_log_density(components, turns, values)
+            own = total_slopes(components, turns, values)
             sines = functions.stop - functions.start - len(turns)  # the zero frequency of the basis has none
-            for component in components:
-                own = np.exp(component.log_density(turns, values) - total) * component.slopes(turns, values)
-                for parameter, row in zip(
-                    component.parameters, np.hstack([own, own[:, len(turns) - sines :]]), strict=True
-                ):
-                    if parameter.name in self.index:
-                        slopes[self.index[parameter.name], functions] = row
+            parameters = (parameter for component in components for parameter in component.parameters)
+            for parameter, row in zip(parameters, np.hstack([own, own[:, len(turns) - sines :]]), strict=True):
+                if parameter.name in self.index:
+                    slopes[self.index[parameter.name], functions] = row
         return slopes
 
     def unknowns(self, values: Values) -> dict[str, float]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.optimize
 
+from physkern.data.neighbours import shared_between
 from physkern.data.sums import transforms_of
 from physkern.inference import constants
 from physkern.inference.evidence import Point
@@ -18,6 +19,7 @@ from physkern.inference.patches import likeliest_patch
 from physkern.inference.resolution import crowding
 from physkern.inference.spectra import Component, Line, Matern
 from physkern.model.operators import IDENTITY
+from physkern.solvers.dense import product
 from physkern.solvers.products import multiplier
 from physkern.spaces.basis import Basis
 
@@ -57,6 +59,18 @@ def proposals(
     if with_scales and (patch := likeliest_patch(point)):
         starts.append((patch.gain, functools.partial(list, [patch.hypothesis])))
     return starts
+
+
+def serial_score(point: Point) -> float:
+    """How clearly the residuals of neighbours along a series agree, in standard deviations."""
+    scores = [0.0]
+    for instrument in point.model.task.source.instruments:
+        if instrument.series is not None and instrument.series.times is not None:
+            design = point.model.raw_design(instrument, point.values)
+            residuals = design.values - product(design.features, point.theta)
+            later = np.flatnonzero(np.isfinite(instrument.series.gaps))
+            scores.append(shared_between(residuals[later - 1], residuals[later]).correlation * math.sqrt(len(later)))
+    return max(scores)
 
 
 def _starts(point: Point, hypothesis: Hypothesis, proposal: Proposal) -> list[Hypothesis]:
@@ -198,10 +212,11 @@ def _by_whittle(point: Point, proposal: Proposal) -> tuple[dict[str, float], flo
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         values = dict(zip(names.tolist(), x, strict=False))
-        signal, noise = seen * np.exp(component.log_density(survey.turns, values)), math.exp(x[-1])
+        log_density, along = component.with_slopes(survey.turns, values)
+        signal, noise = seen * np.exp(log_density), math.exp(x[-1])
         expected, away = signal + noise, (x[:-1] - centres) / spreads
         slopes = (2 - survey.power / expected) / expected / density
-        gradient = component.slopes(survey.turns, values) @ (slopes * signal) + 2 * away / spreads
+        gradient = along @ (slopes * signal) + 2 * away / spreads
         value = np.sum(2 * np.log(expected) + survey.power / expected) / density + away @ away
         return value, np.append(gradient, noise * slopes.sum())
 

@@ -14,7 +14,7 @@ from physkern.inference.model import AVERAGED_PHYSICS, PHYSICS, Model, Task, noi
 from physkern.inference.noise import possible_drifts, possible_offsets
 from physkern.inference.objective import Candidate, evaluate
 from physkern.inference.optimiser import minimise
-from physkern.inference.proposals import proposals
+from physkern.inference.proposals import proposals, serial_score
 from physkern.inference.resolution import (
     Resolved,
     first_frequencies,
@@ -99,6 +99,8 @@ class Search:
     def rough_with_drift(self, has_beliefs: bool) -> Candidate | None:
         """The same for sensors that drift, unless that is hopeless. Once a field has followed a drift, it keeps it."""
         if not (drifts := possible_drifts(self._task.source.instruments, has_beliefs)):
+            return None
+        if serial_score(self.plain.point) < constants.SERIAL_SCORE:
             return None
         start = self.plain.hypothesis.with_errors((*self.plain.hypothesis.errors, *drifts))
         smooth = self._optimised(start)

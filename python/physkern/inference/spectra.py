@@ -1,6 +1,7 @@
 """The prior variance of each wave, as a sum of components."""
 
 import copy
+import functools
 import itertools
 import math
 from abc import ABC, abstractmethod
@@ -54,16 +55,29 @@ class Component(ABC):
     def log_density(self, turns: np.ndarray, values: Values) -> np.ndarray:
         return self.log_densities(turns, self.setting(values))[0]
 
-    def slopes(self, turns: np.ndarray, values: Values) -> np.ndarray:
-        """Of the log density, with a row per parameter."""
-        steps = constants.STEP * np.eye(len(self.parameters))
-        ahead, behind = np.split(self.log_densities(turns, self.setting(values) + np.vstack([steps, -steps])), 2)
-        return (ahead - behind) / (2 * constants.STEP)
+    def with_slopes(self, turns: np.ndarray, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        """The log density, and its slopes with a row per parameter."""
+        count = len(self.parameters)
+        table = self.log_densities(turns, self.setting(values) + _steps(count))
+        return table[0], (table[1 : count + 1] - table[count + 1 :]) / (2 * constants.STEP)
+
+
+@functools.cache
+def _steps(count: int) -> np.ndarray:
+    """None; then one ahead in each parameter; and then one behind."""
+    return constants.STEP * np.vstack([np.zeros(count), np.eye(count), -np.eye(count)])
+
+
+def total_slopes(components: Sequence[Component], turns: np.ndarray, values: Values) -> np.ndarray:
+    """Of the log of the summed density, with a row for each parameter of each component."""
+    parts = [component.with_slopes(turns, values) for component in components]
+    total = functools.reduce(np.logaddexp, (density for density, _ in parts), np.array(_NO_VARIANCE))
+    return np.concatenate([np.exp(density - total) * slopes for density, slopes in parts])
 
 
 def total_log_density(components: Sequence[Component], turns: np.ndarray, values: Values) -> np.ndarray:
-    total = np.logaddexp.reduce([component.log_density(turns, values) for component in components], axis=0)
-    return np.logaddexp(total, _NO_VARIANCE)
+    densities = (component.log_density(turns, values) for component in components)
+    return functools.reduce(np.logaddexp, densities, np.array(_NO_VARIANCE))
 
 
 class Matern(Component):
@@ -105,7 +119,7 @@ class Matern(Component):
     def _metric(self, settings: np.ndarray) -> np.ndarray:
         """For each setting, the matrix that takes frequencies to a space in which the spectrum is round."""
         dimension = len(self.lengths)
-        shear = np.tile(np.eye(dimension), (len(settings), 1, 1))
+        shear = np.zeros((len(settings), 1, 1)) + np.eye(dimension)
         for (i, j), slant in zip(self._pairs, settings[:, dimension + 2 :].T, strict=True):
             shear[:, i, j] = slant
         return shear * np.exp(settings[:, None, 1 : dimension + 1])
@@ -114,7 +128,7 @@ class Matern(Component):
         dimension = len(self.lengths)
         scaled = self._metric(settings) @ turns.T
         level = settings[:, : dimension + 1].sum(axis=1, keepdims=True)
-        return level + _log_matern((scaled**2).sum(axis=1), np.exp(settings[:, [dimension + 1]]), dimension)
+        return level + _log_matern((scaled**2).sum(axis=1), np.exp(settings[:, dimension + 1, None]), dimension)
 
     def window(self, values: Values, least: float) -> tuple[np.ndarray, np.ndarray]:
         setting, dimension = self.setting(values), len(self.lengths)

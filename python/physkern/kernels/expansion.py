@@ -8,7 +8,9 @@ import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
 
 from physkern.kernels.base import FixedKernel
+from physkern.kernels.closed_form import ClosedFormKernel
 from physkern.kernels.measures import read_points
+from physkern.kernels.splines import Knots
 from physkern.model.operators import Operator
 from physkern.solvers.dense import product
 from physkern.support.memory import require_memory, row_blocks
@@ -35,6 +37,9 @@ class KernelExpansion:
         rows.check_finite()
         functions = self.coefficients.shape[1]
         require_memory(len(rows) * functions, f"{functions:,} functions at {len(rows):,} rows", "take fewer rows")
+        if isinstance(self.kernel, ClosedFormKernel) and len(rows) > len(self.centres) + 2:
+            knots = Knots(self.kernel.rod, self.centres)
+            return knots.values(self.at(Rows([knots.places], [])), rows)
         out = np.empty((len(rows), functions))
         for block, gram in cross_blocks(self.kernel, replace(rows, first=0), self.centres):
             out[block.first : block.first + len(block)] = product(gram, self.coefficients)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import Kernel, WhiteKernel
 
@@ -15,10 +16,11 @@ from physkern.estimator import Regressor
 from physkern.kernels.base import FixedKernel, as_kernel
 from physkern.kernels.closed_form import ClosedFormKernel
 from physkern.kernels.dimension import smoother_trace
-from physkern.kernels.expansion import KernelExpansion, cross_blocks
+from physkern.kernels.expansion import KernelExpansion, cross, cross_blocks
 from physkern.kernels.fourier import PhysicsInformedKernel
 from physkern.kernels.landmarks import Landmarks, choose_landmarks, enough_landmarks
 from physkern.kernels.measures import weighted_gram
+from physkern.kernels.splines import Knots
 from physkern.model.operators import Operator
 from physkern.results.field import Field
 from physkern.solvers.dense import Cholesky, product
@@ -220,6 +222,12 @@ def _nystrom(kernel: Kernel, rows: Rows, alpha: float, landmarks: Landmarks) -> 
         data = Sums.of(rows, space.basis, 1e-12).about(np.zeros(len(rows.y))).form(space.basis)
         span = space.factor.colour(factor.whiten(space.whitened(kernel.read(points), anywhere=True)).T)
         reduced, rhs = product(span.T, multiplier(data, len(points))(span)), product(span.T, data.rhs)
+    elif isinstance(kernel, ClosedFormKernel):
+        knots = Knots(kernel.rod, points)
+        diagonal, beside, sums = knots.normal_equations(rows)
+        at_knots = factor.whiten(cross(kernel, points, knots.places[:, None]))
+        weighted = scipy.sparse.diags_array([beside, diagonal, beside], offsets=[-1, 0, 1]) @ at_knots.T
+        reduced, rhs = product(at_knots, weighted), product(at_knots, sums)
     else:
         total = LeastSquares(len(points), len(rows.y))
         for block, gram in cross_blocks(kernel, rows, points):
