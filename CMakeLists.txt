@@ -39,6 +39,7 @@ foreach(variant IN LISTS PHYSKERN_VARIANTS)
   target_compile_definitions(${module} PRIVATE EIGEN_DONT_PARALLELIZE PHYSKERN_MODULE=${module}
                              PHYSKERN_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
   target_compile_options(${module} PRIVATE ${flags_${variant}})
+  target_precompile_headers(${module} PRIVATE <Eigen/Core>)  # parsing it is much of each file's time
   if(MSVC)
     target_link_libraries(${module} PRIVATE pybind11::windows_extras)  # /bigobj, which NO_EXTRAS leaves out
   else()

@@ -4,6 +4,7 @@ It needs `pip install ".[test]" ducc0 finufft scikit-fem`, and for one group `pi
 """
 
 import copy
+import itertools
 import resource
 import sys
 import time
@@ -21,10 +22,12 @@ from threadpoolctl import threadpool_limits
 
 
 def seconds(call: Call) -> float:
-    """The best of the runs that begin within a second."""
+    """The best of the runs that begin within a second; of two at least, unless one takes over five."""
     time.sleep(0.2)  # for the other side's threads to fall asleep
     best, deadline = np.inf, time.perf_counter() + 1
-    while (start := time.perf_counter()) < deadline:
+    for run in itertools.count():
+        if (start := time.perf_counter()) > deadline and (run > 1 or best > 5):
+            break
         call()
         best = min(best, time.perf_counter() - start)
     return best

@@ -24,27 +24,39 @@ def constants(model: Model) -> str:
     return ", ".join(f"{name} {value:.4g} ± {model.unknowns_std_[name]:.2g}" for name, value in model.unknowns_.items())
 
 
-def satellite(folder: Path) -> str:
+def pixels(folder: Path) -> tuple[np.ndarray, ...]:
+    """Their places and temperatures, and masks of those that are fitted and those that are held out."""
     data = np.load(folder / "heaton_modis.npz")
     X, y = np.stack(np.meshgrid(data["lon"], data["lat"]), -1).astype(float), data["temp"].astype(float)
-    train, test = data["train"].astype(bool), data["test"].astype(bool)
+    return X, y, data["train"].astype(bool), data["test"].astype(bool)
+
+
+def satellite(folder: Path) -> str:
+    X, y, train, test = pixels(folder)
     model = Model(domain=pk.Box(X.min(axis=(0, 1)), X.max(axis=(0, 1)))).fit(X[train], y[train])
     mean, std = model.predict(X[test], return_std=True)
     covered = np.mean(abs(mean - y[test]) < 1.96 * np.hypot(std, model.noise_std_))
     return f"error {rms(mean - y[test]):.3g}, covered {covered:.0%}"
 
 
-def burgers(folder: Path) -> str:
-    """Medians over ten samples of 2,000 points with 1% of noise."""
-    data, (dt, dx), (u,) = np.load(folder / "raissi_burgers.npz"), pk.partials("t", "x"), pk.fields("u")
+def shock(folder: Path, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """2,000 points with 1% of noise."""
+    data, rng = np.load(folder / "raissi_burgers.npz"), np.random.default_rng(seed)
     X = np.stack(np.meshgrid(data["t"], data["x"], indexing="ij"), -1).reshape(-1, 2).astype(float)
-    values, errors = data["u"].ravel().astype(float), []
+    values, rows = data["u"].ravel().astype(float), rng.choice(len(X), 2000, replace=False)
+    return X[rows], values[rows] + 0.01 * values.std() * rng.normal(size=len(rows))
+
+
+def shock_constants(X: np.ndarray, y: np.ndarray) -> dict[str, float]:
+    (dt, dx), (u,) = pk.partials("t", "x"), pk.fields("u")
     equation = dt(u) + pk.Unknown("speed", 0.1, 10) * u * dx(u) - pk.Unknown("viscosity", 1e-4, 1) * dx(dx(u))
-    for rng in map(np.random.default_rng, range(100, 110)):
-        rows = rng.choice(len(X), 2000, replace=False)
-        y = values[rows] + 0.01 * values.std() * rng.normal(size=len(rows))
-        found = Model(equation, domain=pk.Box([0, -1], [0.99, 1])).fit(X[rows], y).unknowns_
-        errors.append([found["speed"] - 1, found["viscosity"] * np.pi / 0.01 - 1])
+    return Model(equation, domain=pk.Box([0, -1], [0.99, 1])).fit(X, y).unknowns_
+
+
+def burgers(folder: Path) -> str:
+    """Medians over ten samples."""
+    fits = (shock_constants(*shock(folder, seed)) for seed in range(100, 110))
+    errors = [[found["speed"] - 1, found["viscosity"] * np.pi / 0.01 - 1] for found in fits]
     speed, viscosity = np.median(np.abs(errors), axis=0)
     return f"speed {speed:.2%}, viscosity {viscosity:.2%}, its worst {np.abs(errors)[:, 1].max():.1%}"
 
@@ -71,7 +83,7 @@ def _with_and_without(X: np.ndarray, y: np.ndarray, train: np.ndarray, model: Mo
     return "{:.3g}, and {:.3g} with no equation".format(*errors)
 
 
-def _some(count: int, among: int) -> np.ndarray:
+def some(count: int, among: int) -> np.ndarray:
     return np.random.default_rng(100).permutation(among) < count
 
 
@@ -79,7 +91,7 @@ def vortex(folder: Path) -> str:
     table, (dx, dy), (u, v) = pd.read_csv(folder / "piv_vortex.csv"), pk.partials("x", "y"), pk.fields("u", "v")
     X, y = table[["x", "y"]].to_numpy(), table[["u", "v"]].to_numpy()
     model = Model(dx(u) + dy(v), observed=[u, v], domain=pk.Box(X.min(axis=0), X.max(axis=0)))
-    return _with_and_without(X, y, _some(300, len(X)), model)
+    return _with_and_without(X, y, some(300, len(X)), model)
 
 
 def magnetic(folder: Path) -> str:
@@ -102,7 +114,7 @@ def plate(folder: Path) -> str:
     (left, bottom), (right, top), angles = X.min(axis=0), X.max(axis=0), np.linspace(0, 2 * np.pi, 32, endpoint=False)
     hole = [40, 10] + 4 * np.c_[np.cos(angles), np.sin(angles)]
     steel = pk.Polygon([(left, bottom), (right, bottom), (right, top), (left, top)], holes=[hole])
-    return _with_and_without(X, y, _some(300, len(X)), Model(balance, observed=[u, v], domain=steel))
+    return _with_and_without(X, y, some(300, len(X)), Model(balance, observed=[u, v], domain=steel))
 
 
 def scratch(folder: Path) -> str:

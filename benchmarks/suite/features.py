@@ -73,3 +73,21 @@ class SmallChunks:
         model = problems.regressor(2, 60)
         for _ in range(200):
             model.partial_fit(*self.chunk)
+
+
+class SharedErrors:
+    def setup(self) -> None:
+        rng, (X, y) = np.random.default_rng(0), problems.readings(150, 2)
+        self.X, self.y = np.tile(X, (10_000, 1)), np.tile(y, 10_000) + rng.normal(0, 0.1, 10_000 * len(y))
+
+    def time_repeats_at_stations(self) -> None:
+        pk.PhysicsInformedRegressor().fit(self.X, self.y)
+
+
+class ClosedForm:
+    def setup(self) -> None:
+        self.x = np.random.default_rng(0).uniform(-1, 1, 2_000_000)
+        self.model = pk.KernelRegressor(pk.ClosedFormKernel(1, 1e-6, 1e-6), solver="nystrom", n_components=500)
+
+    def time_nystrom(self) -> None:
+        self.model.fit(self.x, np.cos(3 * self.x)).predict(self.x)

@@ -63,9 +63,22 @@ class Rod:
 
 
 class ClosedFormKernel(FixedKernel):
-    """The kernel of λ ∫ (f² + f′²) + μ ∫_Ω f′² on Ω = [−half_width, half_width], and defined only there.
+    """The kernel of λ ∫ (f² + f′²) + μ ∫_Ω f′² on Ω = [−half_width, half_width].
 
-    `norm` says whether the first integral is over the torus ("periodic") or over Ω ("domain").
+    Parameters
+    ----------
+    half_width : float
+        A point beyond it raises a `ValueError`.
+    lambda_sobolev, lambda_pde : float
+        λ, which must be positive, and μ.
+    norm : "periodic" or "domain"
+        Whether the first integral is over the periodic interval of twice the width, or over Ω.
+
+    Examples
+    --------
+    >>> kernel = pk.ClosedFormKernel(half_width=1, lambda_sobolev=0.01, lambda_pde=1)
+    >>> kernel([0.3], [-0.5]).round(3)
+    array([[28.304]])
     """
 
     def __init__(self, half_width: float, lambda_sobolev: float, lambda_pde: float, norm: str = "periodic") -> None:

@@ -22,7 +22,20 @@ _EIGENVALUES_PAY_FROM = 8  # points on a path that one dense spectrum costs as m
 
 
 def effective_dimension(kernel: Kernel, measure: Any = "uniform") -> float:
-    """How many degrees of freedom a fit with this kernel spends on inputs drawn from `measure` (see `spectrum`)."""
+    """How many independent numbers a fit with this kernel estimates. It needs no readings.
+
+    Parameters
+    ----------
+    kernel : Kernel
+    measure : "uniform", "lebesgue", "torus", an array of points, or a tuple (points, weights)
+        Where the rows would lie, as for `spectrum`.
+
+    Examples
+    --------
+    >>> kernel = pk.ClosedFormKernel(half_width=1, lambda_sobolev=0.01, lambda_pde=1)
+    >>> round(pk.effective_dimension(kernel), 1)
+    1.3
+    """
     if isinstance(kernel, PhysicsInformedKernel) and not _has_few_points(kernel, measure):
         return _trace(mass_form(kernel, measure), kernel.space.penalty)
     if isinstance(kernel, ClosedFormKernel) and isinstance(measure, str):
@@ -37,6 +50,19 @@ def effective_dimension_path(
 
     For N against n, pass a schedule from `physkern.theory`. The measure and the physics are integrated once, and
     pairs with the same ratio of weights share one spectrum.
+
+    Parameters
+    ----------
+    kernel : PhysicsInformedKernel or ClosedFormKernel
+    lambda_sobolev, lambda_pde : float or array
+    measure : "uniform", "lebesgue", "torus", an array of points, or a tuple (points, weights)
+        Where the rows would lie, as for `spectrum`.
+
+    Examples
+    --------
+    >>> kernel = pk.ClosedFormKernel(half_width=1, lambda_sobolev=0.01, lambda_pde=1)
+    >>> pk.effective_dimension_path(kernel, 0.01, [0, 1]).round(1)
+    array([7.4, 1.3])
     """
     if not isinstance(kernel, PhysicsInformedKernel | ClosedFormKernel):
         raise ValueError(f"kernel must be a PhysicsInformedKernel or a ClosedFormKernel, got {kernel!r}")

@@ -23,11 +23,32 @@ from physkern.support.rows import Rows
 
 
 class PhysicsInformedKernel(FixedKernel):
-    """The reproducing kernel of the squared norm λ‖f‖² + μ ∫_Ω (D f)², in the basis that `modes` gives.
+    """The reproducing kernel of the squared norm λ‖f‖² + μ ∫_Ω (D f)², for use with scikit-learn.
 
-    The arguments are those of `PhysicsInformedRegressor`, and none may be "auto". `conditions` add their terms to
-    the norm, so their values must be zero. The penalty is factorised once, at first use, and again only if a
-    parameter changes. On a box that is periodic on every axis, constant coefficients need no factorisation.
+    The penalty is factorised at first use, and again only if a parameter changes. On a box that is periodic on every
+    axis, constant coefficients need no factorisation.
+
+    Parameters
+    ----------
+    operator, domain, smoothness, lambda_sobolev, lambda_pde, modes, length_scale, norm
+        As for `PhysicsInformedRegressor`. None may be "auto".
+    conditions : list of Condition
+        They add their terms to the norm, so their values must be zero and their weights given.
+
+    Raises
+    ------
+    ValueError
+        For a bad argument, or a point far outside the domain.
+    IllConditionedError
+        If the weights are too far apart for double precision.
+
+    Examples
+    --------
+    >>> kernel = pk.PhysicsInformedKernel(
+    ...     pk.laplacian(2), domain=pk.Box([0, 0], [1, 1]), smoothness=2, lambda_sobolev=1e-3, lambda_pde=1, modes=8
+    ... )
+    >>> kernel([[0.2, 0.3], [0.7, 0.5], [0.9, 0.1]]).shape
+    (3, 3)
     """
 
     def __init__(

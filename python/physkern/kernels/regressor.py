@@ -61,6 +61,9 @@ class KernelRegressor(Regressor):
 
     Parameters
     ----------
+    kernel : a scikit-learn Kernel
+    alpha : float
+        The weight of the squared norm, beside the mean of the squared errors.
     solver : "auto", "cholesky" or "nystrom"
         "cholesky" is exact, in O(n²) memory. "nystrom" is the minimiser over the span of `landmarks_`, in memory that
         does not depend on n. "auto" takes the cheaper one.
@@ -76,6 +79,20 @@ class KernelRegressor(Regressor):
         The fit is `K(·, landmarks_) @ dual_coef_`. For "cholesky", the landmarks are all rows.
     solver_, n_components_ : as resolved.
     effective_dimension_ : the trace of the fit's hat matrix, computed when asked for.
+
+    Raises
+    ------
+    IllConditionedError
+        If `alpha` is too small for double precision.
+    MemoryError
+        Before allocating, if the solver needs more memory than the machine has.
+
+    Examples
+    --------
+    >>> x = np.linspace(-1, 1, 2000)
+    >>> model = pk.KernelRegressor(pk.ClosedFormKernel(1, 1e-5, 1e-5), random_state=0).fit(x, np.cos(x))
+    >>> model.predict([0.5]).round(2)
+    array([0.88])
     """
 
     def __init__(

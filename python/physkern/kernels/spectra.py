@@ -47,9 +47,24 @@ class Spectrum:
 def spectrum(kernel: Kernel, k: int, measure: Any = "uniform") -> Spectrum:
     """The k largest eigenpairs of u ↦ ∫ K(·, y) u(y) dν(y), with repeated eigenvalues repeated.
 
-    `measure` is "uniform" (the probability on the domain), "lebesgue" (on the domain), "torus" (Lebesgue on the
-    torus), an array of points (their empirical measure), or a tuple (points, weights). Any scikit-learn kernel takes
-    the last two. Raises `ConvergenceError` if Lanczos fails, or if the k-th value is lost in the first's rounding.
+    Parameters
+    ----------
+    kernel : Kernel
+    k : int
+    measure : "uniform", "lebesgue", "torus", an array of points, or a tuple (points, weights)
+        ν: the probability on the domain; Lebesgue measure on the domain, or on the periodic box around it; or the
+        points' own. Any scikit-learn kernel takes the last two.
+
+    Raises
+    ------
+    ConvergenceError
+        If Lanczos fails, or if the k-th value is lost in the first's rounding.
+
+    Examples
+    --------
+    >>> kernel = pk.ClosedFormKernel(half_width=1, lambda_sobolev=0.01, lambda_pde=1)
+    >>> pk.spectrum(kernel, 5).values.shape
+    (5,)
     """
     k = integer(k, "k")
     if isinstance(kernel, PhysicsInformedKernel):

@@ -28,8 +28,17 @@ _SHOWN = 6.0  # noise levels, beyond which a residual is drawn at the edge
 def check(model: PhysicsInformedRegressor, X: Any, y: Any, *, sensors: Any = None, target: int = 0) -> Figure:
     """The residuals along each axis, their spectrum, their trend for each sensor, and their distribution.
 
-    A right fit leaves a level band, a flat spectrum, level sensors and a bell. X and y are those of the fit, whose
-    outliers are marked. Without `sensors`, the layout of the rows suggests them.
+    A right fit leaves a level band, a flat spectrum, level sensors and a bell.
+
+    Parameters
+    ----------
+    model : PhysicsInformedRegressor
+    X, y : tables
+        Those of the fit, whose outliers are marked.
+    sensors : vector or None
+        A label per row. Without it, the layout of the rows suggests them.
+    target : int
+        Which column of y.
     """
     require(model, "model", PhysicsInformedRegressor)
     field = model.field_

@@ -30,11 +30,27 @@ def field(
     contours: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """A fitted model or a `Field` on its domain, with the readings X and y if they are given.
+    """A fitted model or a `Field` on its domain: a curve with a band of two standard deviations, or a map.
 
-    A curve has a band of two standard deviations; for a map, see `uncertainty`. `at` fixes axes, by name or number, to
-    take a slice, and by default the leading ones are fixed at their middle. `label` is by default the name of y, and
-    `contours` is about how many lines to draw on a map.
+    Parameters
+    ----------
+    fit : PhysicsInformedRegressor or Field
+    X, y : tables or None
+        Readings to draw on top.
+    operator : Operator, Expression or None
+        What to draw in the field's place.
+    domain : Domain or None
+        Outside which nothing is drawn; by default that of the fit.
+    at : dict or None
+        Axes to fix, by name or number, and their values. By default the leading ones are fixed at their middle.
+    target : int
+        Which column of y.
+    label : str or None
+        By default the name of y.
+    contours : int
+        About how many lines to draw on a map.
+    ax : Axes or None
+        Where to draw. It is returned.
     """
     require(fit, "fit", PhysicsInformedRegressor, Field)
     if (X is None) != (y is None):
@@ -78,10 +94,19 @@ def arrows(
     color: Any = "k",
     ax: Axes | None = None,
 ) -> Axes:
-    """A vector or a flux on a map, with `count` arrows along each axis.
+    """A vector or a flux on a map.
 
-    `components` is an operator or an expression for each axis shown, such as `[-dx, -dy]`. By default they are the
-    first two observed quantities.
+    Parameters
+    ----------
+    fit : PhysicsInformedRegressor or Field
+    components : list or None
+        An operator or an expression for each axis shown, such as `[-dx, -dy]`. By default, the first two observed
+        quantities.
+    at, ax
+        As for `field`.
+    count : int
+        Arrows along each axis.
+    color : a Matplotlib colour
     """
     require(fit, "fit", PhysicsInformedRegressor, Field)
     function: Field = fit if isinstance(fit, Field) else fit.field_
@@ -107,7 +132,7 @@ def uncertainty(
     target: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """The posterior standard deviation of the field, or of an operator applied to it."""
+    """The posterior standard deviation of the field, or of an operator applied to it. See `field`."""
     require(model, "model", PhysicsInformedRegressor)
     cut = Slice(model.field_, model.domain_, at)
     std, ax = cut.values(lambda points: model.predict(points, True, operator)[1], target), axes_or_new(ax)

@@ -36,6 +36,15 @@ class Field:
     """A fitted function, or several that share a basis. Call it on points: `field(X, operator=None)`.
 
     `coefficients` has a row per basis function, and a column per function if there are several.
+
+    You get one from a model's `field_`, from `solve` or from `Field.load`.
+
+    Examples
+    --------
+    >>> line = pk.Box([0], [1])
+    >>> field = pk.solve(pk.laplacian(1), line, [pk.Condition.dirichlet(line, 0)], source=-2)
+    >>> field([0.5]).round(6), field([0.0], operator=pk.partials(1)[0]).round(6)
+    (array([0.25]), array([1.]))
     """
 
     def __init__(self, space: Space | Basis, coefficients: np.ndarray, axes: Axes | None = None) -> None:

@@ -13,7 +13,19 @@ _LARGEST_BOX = 1 << 24
 
 
 class Ball(Domain):
-    """The points within `radius` of `center`, in any dimension."""
+    """The points within `radius` of `center`, in any dimension.
+
+    Parameters
+    ----------
+    center : vector
+    radius : float
+        It must be positive, or a `ValueError` is raised.
+
+    Examples
+    --------
+    >>> pk.Ball([0, 0], 2).contains([[1, 1], [2, 2]])
+    array([ True, False])
+    """
 
     def __init__(self, center: Any, radius: float) -> None:
         center, self.radius = frozen_vector(center, "center"), number(radius, "radius")

@@ -16,9 +16,23 @@ _PREPARED_GEOMETRY = threading.Lock()  # GEOS builds its index during a query, a
 
 
 class Polygon(Domain):
-    """The region inside an outline and outside its holes, each an (n, 2) array in either orientation, closed or not.
+    """The region inside an outline and outside its holes. `shape` is the same as a shapely geometry.
 
-    A shapely `Polygon` or `MultiPolygon` serves as `vertices` too. `shape` is the region as one of those.
+    Parameters
+    ----------
+    vertices : (n, 2) array, or a shapely `Polygon` or `MultiPolygon`
+        In either orientation, closed or not.
+    holes : list of such arrays
+
+    Raises
+    ------
+    ValueError
+        If the outline crosses itself, or encloses nothing.
+
+    Examples
+    --------
+    >>> pk.Polygon([(0, 0), (4, 0), (4, 3), (0, 3)], holes=[[(1, 1), (2, 1), (2, 2), (1, 2)]]).volume
+    11.0
     """
 
     def __init__(self, vertices: Any, holes: Iterable[Any] = ()) -> None:

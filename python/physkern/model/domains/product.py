@@ -7,7 +7,18 @@ from physkern.model.domains.rules import Rule, pairs
 
 
 class Product(Domain):
-    """The points whose first coordinates lie in `first` and whose others lie in `second`: time × a lake, say."""
+    """The points whose first coordinates lie in `first` and whose others lie in `second`: time × a lake, say.
+
+    Parameters
+    ----------
+    first, second : Domain
+
+    Examples
+    --------
+    >>> day_on_a_pond = pk.Product(pk.Box([0], [24]), pk.Ball([0, 0], 50))
+    >>> day_on_a_pond.contains([[12, 30, 30], [12, 40, 40]])
+    array([ True, False])
+    """
 
     def __init__(self, first: Domain, second: Domain) -> None:
         self.first, self.second = as_domain(first), as_domain(second)

@@ -19,6 +19,19 @@ class Region(Domain):
     integrals are approximate: to about 1e-5 of the volume for a smooth shape in 2D, and 1e-4 in 3D; to one line's
     spacing where a face runs along the lines. There are 1,024 lines per axis in 2D and 102 in 3D, and a feature
     thinner than their spacing can be missed. Prefer an exact domain where there is one.
+
+    Parameters
+    ----------
+    inside : callable
+        It takes an (n, d) array and returns n truth values. If none is ever true, a `ValueError` is raised.
+    lower, upper : vector
+        The corners of a box around the region.
+
+    Examples
+    --------
+    >>> under_a_curve = pk.Region(lambda X: X[:, 1] < X[:, 0] ** 2, [0, 0], [1, 1])
+    >>> round(under_a_curve.volume, 3)
+    0.333
     """
 
     def __init__(self, inside: Callable[[np.ndarray], Any], lower: Any, upper: Any) -> None:
