@@ -61,11 +61,11 @@ def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
 
         return reviewed(task, searcher) if is_robust else Outcome(search := searcher(task), search.run())
 
-    search, best, outliers, _ = fitted(True)
+    _, best, outliers, _ = fitted(True)
     # The shapes of lines that were fitted in too small a basis would forbid what they left out.
-    is_cut_short = search.is_cut_short and len(rows.x) > 1
+    is_cut_short = best.is_cut_short and len(rows.x) > 1
     if len(best.hypothesis.components) > 1 and (is_cut_short or not _main_lines(best.hypothesis)):
-        search, best, outliers, _ = fitted(False)
+        _, best, outliers, _ = fitted(False)
     suspects = np.zeros(len(rows), bool)
     if is_robust and len(few) < len(rows):
         suspects[gate_about(best, 1.5 * threshold(len(outliers), len(few)), np.inf).suspects(rows)] = True
@@ -76,7 +76,7 @@ def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
     hypothesis = best.hypothesis
     decided = ranked(hypothesis.components, hypothesis.values, hypothesis.basis.torus.stretch, least, most)
     functions = max(hypothesis.size, min(2 * len(decided.frequencies), len(rows)))
-    if lost_detail(best.point, search.is_cut_short):
+    if lost_detail(best.point, best.is_cut_short):
         functions = max(functions, min(constants.MOST_EXACT, len(rows)))
     unexplained = noise / float(few.all_weights.mean() * few.y[0].var() + noise)
     return Sketch(noise, unexplained, hypothesis, functions, suspects)

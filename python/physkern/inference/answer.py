@@ -164,12 +164,12 @@ class GlobalAnswer(Answer):
 
     def _under_a_sobolev_norm(self) -> _Found:
         search, best, outliers, _ = self._best_sobolev_norm(self._outcome)
-        self._diagnose(search, best)
+        self._diagnose(best)
         vars(self)["sobolev"] = self.request.resolved(best.hypothesis), self.request.basis or best.hypothesis.basis
         return _Found(np.arange(self.request.targets), best, search.doubts(best), outliers)
 
-    def _diagnose(self, search: Search, best: Candidate) -> None:
-        detail = lost_detail(best.point, search.is_cut_short)
+    def _diagnose(self, best: Candidate) -> None:
+        detail = lost_detail(best.point, best.is_cut_short)
         self.detail = max(self.detail, detail)
         self.complaints += complaints(best, detail)
 
@@ -239,7 +239,7 @@ class GlobalAnswer(Answer):
             task, lambda own: Search(own, field, modes, given, chosen, adapts=adapts, budget=self._budget)
         )
         if self.request.prior is None:
-            self._diagnose(search, best)
+            self._diagnose(best)
         return _Found(targets, best, search.doubts(best).with_surprises(best.point, surprises), outliers)
 
     def _alike_targets(self) -> list[np.ndarray]:

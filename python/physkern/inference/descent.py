@@ -1,6 +1,7 @@
 """From a hypothesis to the best values of its parameters."""
 
 import copy
+import math
 
 from physkern.inference import constants
 from physkern.inference.evidence import Point
@@ -37,10 +38,10 @@ def optimised(task: Task, start: Hypothesis, steps: int = constants.MOST_STEPS) 
     return minimise(solvable(task, start), steps)
 
 
-def descended(start: Candidate) -> Candidate:
+def descended(start: Candidate, rival: float = math.inf) -> Candidate:
     """A solve in a large basis is costly, so each step goes to the minimum that the last solve foresees."""
     if start.model.is_exact or start.model.beliefs:
-        return minimise(start)
+        return minimise(start, rival=rival)
     best = start
     for _ in range(constants.MOST_STEPS):
         model = copy.copy(best.model)

@@ -59,6 +59,7 @@ class Candidate:
         self.hypothesis = point.hypothesis
         self.x = np.array([point.values[name] for name in model.index])
         self.converged = False
+        self.is_cut_short = False  # whether a budget kept worthwhile functions out
         self.steps = 0
         self.lows = model.lows
         self.highs = model.highs

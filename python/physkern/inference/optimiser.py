@@ -35,8 +35,13 @@ class Trial(Protocol):
         """None where the objective cannot be found."""
 
 
-def minimise[T: Trial](start: T, steps: int = constants.MOST_STEPS, tolerance: float = constants.TOLERANCE) -> T:
-    """The best point found. It has `converged` if no step from it promises more than the tolerance."""
+def minimise[T: Trial](
+    start: T, steps: int = constants.MOST_STEPS, tolerance: float = constants.TOLERANCE, rival: float = np.inf
+) -> T:
+    """The best point found. It has `converged` if no step from it promises more than the tolerance.
+
+    It gives up once it has no hope of getting under the value of a rival.
+    """
     best, radius = start, constants.LONGEST_STEP
     tolerance = max(tolerance, start.tolerance)
     visited: list[tuple[np.ndarray, np.ndarray]] = []
@@ -56,7 +61,8 @@ def minimise[T: Trial](start: T, steps: int = constants.MOST_STEPS, tolerance: f
             # Damping each direction by its own slope caps the step along it, and leaves well-curved ones alone.
             step = -along / np.maximum(curvatures, abs(along) / radius)
             promised = -(along @ step + curvatures @ step**2 / 2)
-            if not promised > tolerance or radius < _SMALLEST_RADIUS:
+            is_hopeless = radius == constants.LONGEST_STEP and best.value - constants.HOPE * promised > rival
+            if not promised > tolerance or radius < _SMALLEST_RADIUS or is_hopeless:
                 best.converged = bool(promised <= tolerance)
                 return best
             x = np.clip(best.x + movable * _rounded(directions @ step, hessian), start.lows, start.highs)

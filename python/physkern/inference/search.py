@@ -1,5 +1,6 @@
 """The loop that chooses a hypothesis: optimise, add the functions that it calls for, try what its residuals suggest."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -86,7 +87,6 @@ class Search:
         self._budget = min(budget, constants.MOST_FUNCTIONS if task.may_iterate else constants.MOST_EXACT)
         self.is_direct = chosen is not None or budget <= constants.ROUGH_FUNCTIONS  # so the rough fit is the last
         self._work = 0.0
-        self.is_cut_short = False  # whether a budget kept worthwhile functions out of the last round
 
     @cached_property
     def rough(self) -> Candidate:
@@ -119,10 +119,13 @@ class Search:
     def run(self) -> Candidate:
         if self.is_direct:
             return self.rough
-        if drifting := self.rough_with_drift(bool(stated_beliefs(self._task))):
-            drifting = self._under_the_beliefs(drifting, constants.ROUGH_FUNCTIONS)
+        drifting = self.rough_with_drift(bool(stated_beliefs(self._task)))
         best = self._with_untested_physics(self._under_the_beliefs(self.rough, self._budget, drifting))
-        return self._with_shared_errors(best, drifting)
+        if drifting and drifting.value - constants.BELIEFS_GAIN * drifting.point.dimension < best.value:
+            drifting = self._under_the_beliefs(drifting, constants.ROUGH_FUNCTIONS)
+            if drifting.value < best.value:
+                return self.refined(drifting)
+        return self._with_shared_errors(best)
 
     def _adapted(self, start: Candidate) -> Candidate:
         """It is refined only if the steps have not brought it back to about the functions that it has."""
@@ -150,8 +153,8 @@ class Search:
         other = with_strength(task, start, 0.0)
         if self._is_rich and self._modes is None and can_have_faces(task):
             other = with_strength(task, with_faces(task, start, plain.point), constants.LIKELY_STRENGTH)
-        first = self._optimised(other)
-        strong = self._optimised(with_strength(task, start, constants.STRONG_START))
+        first = self._lean(self._optimised(other))
+        strong = self._optimised(with_strength(task, start, constants.STRONG_START), rival=first.value)
         if not other.faces:
             return self._with_averaged_physics(self.refined(_most_probable([first, strong]), budget, rival))
         best = self.refined(first, budget, rival)
@@ -186,11 +189,9 @@ class Search:
                 return each
         return best
 
-    def _with_shared_errors(self, best: Candidate, drifting: Candidate | None) -> Candidate:
+    def _with_shared_errors(self, best: Candidate) -> Candidate:
         """Drift is tried again beside all the detail, since it passes for any that a basis still lacks."""
         task, hypothesis = self._task, best.hypothesis
-        if drifting and drifting.value < best.value:
-            return self.refined(drifting)
         if not best.model.is_exact:
             return best
         if any(error.size not in best.model.index for error in hypothesis.errors):
@@ -201,7 +202,9 @@ class Search:
         start = best.hypothesis.with_errors((*possible_offsets(task.source.instruments), *drifts))
         starts = [start, with_strength(task, start, constants.STRONG_START)][: 1 + bool(best.model.chosen_beliefs)]
         trials = (solvable(task, each, True) for each in starts)
-        trial = _most_probable([best, *(minimise(each) for each in trials if each.value < _worst_start(best))])
+        trial = _most_probable(
+            [best, *(minimise(each, rival=best.value) for each in trials if each.value < _worst_start(best))]
+        )
         return best if trial is best else self.refined(trial)
 
     def _with_averaged_physics(self, best: Candidate) -> Candidate:
@@ -211,7 +214,8 @@ class Search:
             return best
         start = replace(hypothesis, beliefs=(*hypothesis.beliefs, AVERAGED_PHYSICS))
         strength = max(best.strengths[PHYSICS], constants.LIKELY_STRENGTH)
-        trial = self._optimised(with_strength(task, start, strength, AVERAGED_PHYSICS))
+        trial = self._optimised(with_strength(task, start, strength, AVERAGED_PHYSICS), rival=best.value)
+        trial.is_cut_short = best.is_cut_short
         return trial if trial.value < best.value else best
 
     @cached_property
@@ -262,7 +266,7 @@ class Search:
                 if self.gain(best, trial) < -worthwhile:
                     continue
             else:
-                self.is_cut_short = is_paying and wider.lost > worthwhile
+                best.is_cut_short = is_paying and wider.lost > worthwhile
                 break
             gained, best = self.gain(best, trial), trial
             if rival and best.hypothesis.size > constants.ROUGH_FUNCTIONS and gained < self.gain(best, rival):
@@ -307,11 +311,11 @@ class Search:
                     found, gained = trial, self.gain(best, trial)
         return found
 
-    def _optimised(self, *starts: Hypothesis, near: Point | None = None) -> Candidate:
-        return self._minimised(_most_probable(solvable(self._task, start, near=near) for start in starts))
+    def _optimised(self, *starts: Hypothesis, near: Point | None = None, rival: float = math.inf) -> Candidate:
+        return self._minimised(_most_probable(solvable(self._task, start, near=near) for start in starts), rival)
 
-    def _minimised(self, start: Candidate) -> Candidate:
-        best = descended(start)
+    def _minimised(self, start: Candidate, rival: float = math.inf) -> Candidate:
+        best = descended(start, rival)
         self._work += (best.steps + 1) * best.model.step_cost
         return best
 
