@@ -61,7 +61,6 @@ STATION_VARIANCE = (0.0, 5.0)  # the same for repeats at a station, whose scatte
 MEMORY = (math.log(4.0), 1.0)  # of a drift, in steps; a much longer one is an offset, and a much shorter one is noise
 SHARED_COST = -2.0  # real sensors have such errors, so they stay unless the rows refute them
 DRIFT_MARGIN = 20.0  # by which a first guess of a drift may be the less probable, and still be followed
-BELIEFS_GAIN = 2.0  # for each degree of freedom, that beliefs may yet bring to a rough fit with drift
 SERIAL_SCORE = 3.0  # standard deviations, under which the residuals' correlation could not gain that much
 NOISE_RATIO_SPREAD = 4.0  # between instruments, about the same share of each one's variance
 COVARIATE_VARIANCE = 1e9  # all but flat

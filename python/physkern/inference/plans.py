@@ -17,6 +17,7 @@ from physkern.model.operators import IDENTITY
 from physkern.support.rows import Rows
 
 _LARGEST_GROWTH = 8.0  # of the pilot in one step
+_SHRINKING = 4.0  # of a first pilot that loses detail
 
 
 class Plan(NamedTuple):
@@ -36,7 +37,8 @@ def rough_answer(request: Request, record: Record) -> GlobalAnswer:
 def on_a_grid(request: Request, record: Record, whole: GlobalAnswer, uncut: np.ndarray | bool = False) -> Plan | None:
     """With the largest windows that lose no detail and are still cheap; None if windows would gain nothing."""
     grid = Grid(record.sample.rows, len(record), request.problem.domain, uncut)
-    parts, best_shape = min(len(record) / constants.WINDOW_ROWS, constants.MOST_WINDOWS), None
+    parts = first = min(len(record) / constants.WINDOW_ROWS, constants.MOST_WINDOWS)
+    best_shape = None
     for _ in range(constants.MOST_ROUNDS):
         shape = grid.shape(parts)
         if shape.prod() < constants.FEWEST_CELLS and (best_shape is not None or shape.prod() == 1):
@@ -47,13 +49,18 @@ def on_a_grid(request: Request, record: Record, whole: GlobalAnswer, uncut: np.n
             parts /= _LARGEST_GROWTH
             continue
         pilot = rough_answer(request.within(window.lower, window.upper), own)
+        growth = constants.WINDOW_DIMENSION[max(1, int(np.sum(shape > 1)))] / pilot.posterior.effective_dimension
         if pilot.detail:
-            if best_shape is None and _is_clearly_better(pilot, whole, own.sample.rows):
-                best_shape = shape
+            if best_shape is not None:
+                break
+            # Where nearly every row has something to say, the cost of a window is the cube of its rows.
+            if growth < 2 and parts == first and _SHRINKING * parts <= constants.MOST_WINDOWS:
+                parts *= _SHRINKING
+                continue
+            best_shape = shape if _is_clearly_better(pilot, whole, own.sample.rows) else None
             break
-        best_shape, cut_axes = shape, int(np.sum(shape > 1))
-        growth = constants.WINDOW_DIMENSION[cut_axes] / pilot.posterior.effective_dimension
-        if growth < 2:
+        best_shape = shape
+        if growth < 2 or parts > first:
             break
         parts /= min(_LARGEST_GROWTH, growth)
     return None if best_shape is None else Plan(grid.windows(best_shape), grid.typical_window(best_shape))

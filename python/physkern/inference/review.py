@@ -43,11 +43,11 @@ def _of_held_rows(task: Task, searcher: Callable[[Task], Search], is_rough: bool
     """Rough fits come first, so that the full search seldom has to be done twice."""
     instruments = task.source.instruments
     verdicts = [Verdict.first(each) for each in instruments]
-    best, reviews, is_final = None, 0, False
+    search, best, reviews, is_final = None, None, 0, False
     while True:
         kept = [each.take(np.flatnonzero(~own.aside)) for each, own in zip(instruments, verdicts, strict=True)]
-        search = searcher(replace(task, source=HeldSource(kept)))
-        best = search.resumed(best) if best and is_final else search.rough
+        earlier, search = search, searcher(replace(task, source=HeldSource(kept)))
+        best = search.resumed(earlier, best) if earlier and best and is_final else search.rough
         is_final |= search.is_direct
         found, is_settled = _judged(best, instruments, verdicts, reviews, 1 if is_final else constants.ROUGH_LENIENCY)
         if is_settled and not is_final and not is_rough:
@@ -102,10 +102,10 @@ def split_suspects(suspects: Rows, gate: Gate, sample: Rows, count: int) -> tupl
 def _of_many_rows(task: Task, source: RowSource, searcher: Callable[[Task], Search]) -> Outcome:
     rows, sample, heaviest = source.rows, source.whole_sample, source.heaviest
     source = RowSource(rows, sample, heaviest, first_gate(task.problem, sample, heaviest))
-    best, aside = None, None
+    search, best, aside = None, None, None
     for review in range(constants.MOST_REVIEWS + 1):
-        search = searcher(replace(task, source=source))
-        best = search.resumed(best) if best else search.run()
+        earlier, search = search, searcher(replace(task, source=source))
+        best = search.resumed(earlier, best) if earlier and best else search.run()
         aside = np.asarray(source.held_back[0].numbers) if aside is None else aside
         if review == constants.MOST_REVIEWS:
             break
@@ -119,5 +119,5 @@ def _of_many_rows(task: Task, source: RowSource, searcher: Callable[[Task], Sear
         if len(changed) <= allowed and is_slight:
             break
         source, aside = RowSource(rows, sample, heaviest, gate, admitted), outliers
-    assert best is not None and aside is not None
+    assert search is not None and best is not None and aside is not None
     return Outcome(search, best, aside)

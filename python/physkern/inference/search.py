@@ -87,6 +87,7 @@ class Search:
         self._budget = min(budget, constants.MOST_FUNCTIONS if task.may_iterate else constants.MOST_EXACT)
         self.is_direct = chosen is not None or budget <= constants.ROUGH_FUNCTIONS  # so the rough fit is the last
         self._work = 0.0
+        self._is_spent = False  # once a costly component has gained less than it had to
 
     @cached_property
     def rough(self) -> Candidate:
@@ -107,10 +108,12 @@ class Search:
         is_hopeless = smooth.value > min(self.plain.value - constants.DRIFT_MARGIN, _worst_start(self.rough))
         return None if is_hopeless else self.refined(smooth, constants.ROUGH_FUNCTIONS)
 
-    def resumed(self, last: Candidate) -> Candidate:
+    def resumed(self, earlier: Search, last: Candidate) -> Candidate:
         """From what was found for nearly the same rows, unless those that are now set aside had distorted it."""
         if self._chosen is not None:
             return self.rough
+        self._work = earlier._work
+        self._is_spent = earlier._is_spent
         known = {p.name: p.centre for p in noise_weights(self._task.source) if not p.spread}
         best = descended(solvable(self._task, last.hypothesis.with_values(known), True, last.point))
         is_distorted = (last.point.noise > constants.UNCHANGED_NOISE * best.point.noise).any()
@@ -119,13 +122,10 @@ class Search:
     def run(self) -> Candidate:
         if self.is_direct:
             return self.rough
-        drifting = self.rough_with_drift(bool(stated_beliefs(self._task)))
-        best = self._with_untested_physics(self._under_the_beliefs(self.rough, self._budget, drifting))
-        if drifting and drifting.value - constants.BELIEFS_GAIN * drifting.point.dimension < best.value:
+        if drifting := self.rough_with_drift(bool(stated_beliefs(self._task))):
             drifting = self._under_the_beliefs(drifting, constants.ROUGH_FUNCTIONS)
-            if drifting.value < best.value:
-                return self.refined(drifting)
-        return self._with_shared_errors(best)
+        best = self._with_untested_physics(self._under_the_beliefs(self.rough, self._budget, drifting))
+        return self.refined(drifting) if drifting and drifting.value < best.value else self._with_shared_errors(best)
 
     def _adapted(self, start: Candidate) -> Candidate:
         """It is refined only if the steps have not brought it back to about the functions that it has."""
@@ -298,17 +298,18 @@ class Search:
 
     def _with_a_component(self, best: Candidate, budget: int, least_gain: float) -> Candidate | None:
         """The best of the proposals that foresee at least this gain, if the objective bears it out."""
-        if self._work > constants.MOST_WORK:
-            least_gain = max(least_gain, best.model.count / 2)
+        if not self._is_rich or self._is_spent:
+            return None
+        costly_gain = best.model.count / 2 if self._work > constants.MOST_WORK else 0.0
+        least_gain = max(least_gain, costly_gain)
         found, gained = None, max(constants.WORTHWHILE, best.tolerance)
-        for foreseen, rivals in (
-            proposals(best.point, best.hypothesis, budget > constants.ROUGH_FUNCTIONS) if self._is_rich else ()
-        ):
+        for foreseen, rivals in proposals(best.point, best.hypothesis, budget > constants.ROUGH_FUNCTIONS):
             if foreseen > max(least_gain, gained):
                 starts = [self._resolved(each, best, budget, jumps=True).hypothesis for each in rivals()]
                 trial = self._lean(self._optimised(*starts, near=best.point))
                 if self.gain(best, trial) > gained:
                     found, gained = trial, self.gain(best, trial)
+                self._is_spent = gained < costly_gain
         return found
 
     def _optimised(self, *starts: Hypothesis, near: Point | None = None, rival: float = math.inf) -> Candidate:
