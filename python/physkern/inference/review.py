@@ -43,7 +43,8 @@ def _of_held_rows(task: Task, searcher: Callable[[Task], Search], is_rough: bool
     """Rough fits come first, so that the full search seldom has to be done twice."""
     instruments = task.source.instruments
     verdicts = [Verdict.first(each) for each in instruments]
-    search, best, reviews, is_final = None, None, 0, False
+    search: Search | None = None
+    best, reviews, is_final = None, 0, False
     while True:
         kept = [each.take(np.flatnonzero(~own.aside)) for each, own in zip(instruments, verdicts, strict=True)]
         earlier, search = search, searcher(replace(task, source=HeldSource(kept)))
@@ -102,7 +103,8 @@ def split_suspects(suspects: Rows, gate: Gate, sample: Rows, count: int) -> tupl
 def _of_many_rows(task: Task, source: RowSource, searcher: Callable[[Task], Search]) -> Outcome:
     rows, sample, heaviest = source.rows, source.whole_sample, source.heaviest
     source = RowSource(rows, sample, heaviest, first_gate(task.problem, sample, heaviest))
-    search, best, aside = None, None, None
+    search: Search | None = None
+    best, aside = None, None
     for review in range(constants.MOST_REVIEWS + 1):
         earlier, search = search, searcher(replace(task, source=source))
         best = search.resumed(earlier, best) if earlier and best else search.run()
