@@ -57,6 +57,14 @@ def test_an_outage_of_all_sensors_has_wide_bars(logger):
     assert far < near / 5
 
 
+def test_close_points_in_an_outage_err_together(logger):
+    points = mesh([74.9, 75.0, 75.1], [1.4])
+    covariance = logger[2].predict(points, return_cov=True)[1]
+    np.testing.assert_allclose(covariance.diagonal(), logger[2].predict(points, return_std=True)[1] ** 2)
+    assert covariance.min() > 0
+    assert np.linalg.eigvalsh(covariance).min() > 0
+
+
 def test_derivatives_are_those_of_the_blended_field(logger):
     field, points, step = logger[2].field_, mesh(np.linspace(1, 149, 2000), [0.3]), np.array([1e-4, 0])
     ahead, behind = field(points + step), field(points - step)

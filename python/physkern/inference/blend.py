@@ -15,6 +15,7 @@ from physkern.support.memory import require_memory
 from physkern.support.rows import Rows
 from physkern.support.threads import in_parallel
 
+_BARE = 1e-9  # of the weight, left to the coarse fit; less is rounding
 _SHIFTS = 64  # at which the detail of the windows is read
 
 
@@ -63,7 +64,7 @@ class WindowedPosterior(Posterior):
             weights = self._tapers[index](rows.take(supports[index]))
             variance[supports[index]] += weights[:, None] * own
             left[supports[index]] -= weights
-        if len(bare := np.flatnonzero(left > 1e-9)):
+        if len(bare := np.flatnonzero(left > _BARE)):
             variance[bare] += left[bare, None] * self._coarse_variance(rows.take(bare), operator)
         return variance
 
@@ -71,12 +72,20 @@ class WindowedPosterior(Posterior):
         space = self.field.space
         assert isinstance(space, WindowedSpace)
         covariance = np.zeros((len(left), len(right), self._columns(operator)))
+        bare_left, bare_right = np.ones(len(left)), np.ones(len(right))
         supports = zip(space.supports(left), space.supports(right), strict=True)
         for taper, window, (a, b) in zip(self._tapers, self._windows, supports, strict=True):
+            on_left, on_right = taper(left.take(a)), taper(right.take(b))
+            bare_left[a] -= on_left
+            bare_right[b] -= on_right
             if len(a) and len(b):
-                weights = np.sqrt(np.outer(taper(left.take(a)), taper(right.take(b))))[:, :, None]
+                weights = np.sqrt(np.outer(on_left, on_right))[:, :, None]
                 covariance[np.ix_(a, b)] += weights * window.between(left.take(a), right.take(b), operator)
                 window.forget_factors()
+        a, b = np.flatnonzero(bare_left > _BARE), np.flatnonzero(bare_right > _BARE)
+        if len(a) and len(b):
+            weights = np.sqrt(np.outer(bare_left[a], bare_right[b]))[:, :, None]
+            covariance[np.ix_(a, b)] += weights * self._coarse.between(left.take(a), right.take(b), operator)
         return covariance
 
     def _columns(self, operator: Applied) -> int:
