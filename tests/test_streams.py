@@ -134,3 +134,37 @@ def test_small_chunks_wait_and_a_bad_one_is_still_refused_at_once():
     assert model.n_samples_seen_ == np.count_nonzero(weights)
     expected = pk.PhysicsInformedRegressor(**settings).fit(X, y, weights).predict(X[:50])
     np.testing.assert_allclose(model.predict(X[:50]), expected, atol=1e-7)
+
+
+def spiky_rows(count, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.random(count)
+    y = np.sin(6 * x) + rng.normal(0, 0.1, count)
+    y[::1000] = 50
+    return x, y
+
+
+def test_a_fit_keeps_its_outliers_when_a_chunk_is_added():
+    x, y = spiky_rows(60_000, 0)
+    model = pk.PhysicsInformedRegressor().fit(x[:, None], y).partial_fit(x[1:900, None], y[1:900])
+    assert set(range(0, 60_000, 1000)) <= set(model.outliers_) and len(model.outliers_) < 65
+    assert model.n_samples_seen_ == 60_899
+
+
+def test_rows_that_were_held_back_count_once_the_noise_is_white():
+    x, y = spiky_rows(60_000, 1)
+    model = pk.PhysicsInformedRegressor(domain=pk.Box([0], [1])).partial_fit(x[:-10, None], y[:-10])
+    model.set_params(noise="white").partial_fit(x[-10:, None], y[-10:])
+    assert model.predict(x).mean() == pytest.approx(y.mean(), abs=1e-3)
+
+
+def test_what_the_rows_measure_cannot_change_along_a_stream():
+    (dx,), (u,), x = pk.partials("x"), pk.fields("u"), np.linspace(0, 1, 30)
+    for equation in (dx(u) + u, dx(u) + u**2):
+        model = pk.PhysicsInformedRegressor(equation, observed=u).partial_fit(x, 1 / (1 + x))
+        with pytest.raises(ValueError, match="call fit to start again"):
+            model.set_params(observed=dx(u)).partial_fit(x, -1 / (1 + x) ** 2)
+        assert model.n_samples_seen_ == 30
+    model = pk.PhysicsInformedRegressor(dx(u) + u**2).fit([pk.Readings(x, 1 / (1 + x))])
+    with pytest.raises(ValueError, match="cannot add to a fit of Readings"):
+        model.partial_fit(x, 1 / (1 + x))

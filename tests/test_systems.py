@@ -275,3 +275,27 @@ def test_a_steady_flow_costs_its_stream_function_no_waves(tmp_path):
         model.field_.save(tmp_path / "flow.npz")
         errors.append(np.sqrt(np.mean((pk.Field.load(tmp_path / "flow.npz")(X) - eddies - steady) ** 2)))
     assert errors[1] < 1.05 * errors[0] < 0.025
+
+
+def test_settings_keep_each_term_of_an_equation_once():
+    (dt,), (u,), t = pk.partials("t"), pk.fields("u"), np.linspace(0, 3, 40)
+    y = 3 - np.exp(-t) + np.random.default_rng(0).normal(0, 0.05, 40)
+    for equation, source in ((dt(u) + u - 3, None), (dt(u), 3 - u)):
+        model = pk.PhysicsInformedRegressor(equation, source=source, lambda_sobolev=1e-6).fit(t, y)
+        again = pk.PhysicsInformedRegressor(**model.settings_).fit(t, y)
+        np.testing.assert_allclose(again.predict(t), model.predict(t), atol=1e-6)
+
+
+def test_windows_use_a_kind_of_reading_of_which_each_has_few():
+    rng, (dt,), (tank, pipe) = np.random.default_rng(0), pk.partials("t"), pk.fields("tank", "pipe")
+    rates, phases = rng.uniform(0.3, 1.6, 40), rng.uniform(0, 7, 40)
+    t, seldom = np.arange(0, 900, 0.15), np.linspace(5, 895, 25)
+
+    def level(times):
+        return 0.2 * np.cos(times[:, None] * rates + phases).sum(axis=1)
+
+    gauge = pk.Readings(t[:, None], level(t) + rng.normal(0, 0.03, len(t)), operator=tank)
+    meter = pk.Readings(seldom[:, None], 2 * level(seldom) + rng.normal(0, 0.03, 25), operator=pipe, std=0.03)
+    model = pk.PhysicsInformedRegressor(pipe - pk.Unknown("gain", 0.1, 10) * tank).fit([gauge, meter])
+    assert "windows" in model.summary().settings
+    assert abs(model.unknowns_["gain"] - 2) < 4 * model.unknowns_std_["gain"] < 0.2

@@ -75,6 +75,13 @@ class Arguments:
     def _with_axes(self) -> list[Any]:
         return [*_listed(self.operator), *_listed(self.observed), self.domain]
 
+    @property
+    def linear_equation(self) -> tuple[Any, Any]:
+        """The operator and the source, with each term on its own side."""
+        equation = self._linear()
+        assert equation is not None
+        return equation
+
     def rows(self, X: Any, y: Any, sample_weight: Any) -> RowSet:
         rows = as_row_set(X, self.in_observed_order(y), sample_weight, self.is_on_a_line, times=True)
         if self.observed is None or self._linear() is None:
@@ -96,7 +103,7 @@ class Arguments:
         self, readings: Sequence[Readings], stated: StatedReadings
     ) -> tuple[Fit | CoupledFit, Covariates | None]:
         if self._linear(readings) is None:
-            return self._coupled(stated, stated.names).solved(), None
+            return replace(self._coupled(stated, stated.names), accepts_rows=False).solved(), None
         request = self._request(stated, stated.names)
         instruments, covariates = stated.instruments(request.problem.axes, request.problem.domain, request.is_robust)
         problem = replace(request.problem, observed=tuple(instrument.operator for instrument in instruments))
@@ -105,20 +112,22 @@ class Arguments:
         return Fit.of_instruments(request, instruments, stated.count), covariates
 
     def begin(self, rows: RowSet, columns: Names) -> Fit | CoupledFit:
-        """A stream."""
+        """Starts a stream from its first chunk."""
         if self._linear() is None:
             return self._coupled(rows, columns)
         request = self._request(rows, columns)
         return Fit(request).extended(request, rows)
 
     def extend(self, fit: Fit | CoupledFit, before: Arguments, rows: RowSet, columns: Names) -> Fit | CoupledFit:
-        """`before` are those of the last chunk. Making a request again costs more than reading a small one."""
+        """Adds a chunk. The request is reused if the arguments are as `before`, since it costs more than few rows."""
         last = fit.request
         if isinstance(fit, CoupledFit):
             return fit.extended(self._coupled(rows, columns, _covering(last.problem, rows, self.domain)))
         is_same = all(map(_is_unchanged, vars(before).values(), vars(self).values(), strict=True))
         if is_same and (rows.target_shape, rows.kinds) == (last.target_shape, last.problem.axes.kinds):
             return fit.extended(last, rows)
+        if self._linear() is None:
+            raise ValueError("the stream began with one linear equation, read directly; call fit to start again")
         return fit.extended(self._request(rows, columns, last.problem), rows)
 
     def _linear(self, readings: Sequence[Readings] = ()) -> tuple[Any, Any] | None:
@@ -133,7 +142,7 @@ class Arguments:
         return as_linear(self.operator, self.source, self.conditions, measured)
 
     def _coupled(self, rows: RowSet | StatedReadings, columns: Names, earlier: Problem | None = None) -> CoupledFit:
-        request = self._request(rows, columns, earlier, is_plain=True)
+        request = self._request(rows, columns, earlier, without_physics=True)
         for name, default in _FOR_ONE_LINEAR_EQUATION.items():
             if not np.array_equal(getattr(self, name), default):
                 raise ValueError(f"{name} is for one linear equation; a system chooses its own settings")
@@ -151,10 +160,10 @@ class Arguments:
         rows: RowSet | StatedReadings,
         columns: Names,
         earlier: Problem | None = None,
-        is_plain: bool = False,
+        without_physics: bool = False,
     ) -> Request:
-        """A plain one has no beliefs, and gives a system its domain and its axes."""
-        operator, source = (None, None) if is_plain else self._linear() or (self.operator, self.source)
+        """One without physics gives a system its domain and its axes."""
+        operator, source = (None, None) if without_physics else self.linear_equation
         if self.domain is not None:
             domain = as_domain(self.domain)
         else:
@@ -169,7 +178,7 @@ class Arguments:
             operator,
             domain,
             source,
-            () if is_plain else self.conditions,
+            () if without_physics else self.conditions,
             self.norm,
             self.fit_intercept,
             axes,

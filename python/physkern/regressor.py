@@ -412,7 +412,7 @@ class PhysicsInformedRegressor(Regressor):
 
     @property
     def settings_(self) -> dict[str, Any]:
-        """Constructor arguments that give the same field again, with no search."""
+        """Constructor arguments that give the same field again; for one linear equation, with no search."""
         settings = self.get_params(deep=False) | {"domain": self.domain_}
         if self._answer.prior is not None or isinstance(self._fit, CoupledFit):
             return settings | {"prior": self._answer.prior}
@@ -427,6 +427,7 @@ class PhysicsInformedRegressor(Regressor):
             "solver",
         )
         settings |= {name: getattr(self, name + "_") for name in names}
+        settings["source"] = self._fitted_with.linear_equation[1]
         return settings | {"noise": "robust" if self._answer.request.is_robust else "white"}
 
     @property

@@ -13,7 +13,7 @@ import numpy as np
 
 from physkern.assembly.forms import Convolution, Dense, Diagonal, Form
 from physkern.assembly.linearised import Layout, Linearised, sums_against_tests
-from physkern.data.sums import LeastSquares, boxes_fit, transforms_of
+from physkern.assembly.sums import LeastSquares, boxes_fit, transforms_of
 from physkern.model.domains import Domain
 from physkern.model.domains.rules import Rule
 from physkern.model.operators import IDENTITY, Operator, Piece

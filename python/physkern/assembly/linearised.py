@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from physkern.assembly.forms import Convolution, Form
-from physkern.data.sums import LeastSquares, boxes_fit, transforms_of
+from physkern.assembly.sums import LeastSquares, boxes_fit, transforms_of
 from physkern.model.operators import IDENTITY, Operator, Piece
 from physkern.spaces.basis import Basis
 from physkern.spaces.grids import on_grid

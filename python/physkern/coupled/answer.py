@@ -114,7 +114,9 @@ class CoupledAnswer(SystemAnswer):
         posterior = self.posterior = CoupledPosterior(settled, observed, inflation)
         variances = dict(zip(state.numbers, posterior.number_variances().tolist(), strict=True))
         self.unknowns = {unknown.name: state.numbers[unknown.name] for unknown in system.unknowns}
-        self.unknowns_std = {name: math.sqrt(variances[name] + iteration.doubt(name)) for name in self.unknowns}
+        self.unknowns_std = {
+            name: math.sqrt(variances[name] + iteration.extra_variance(name)) for name in self.unknowns
+        }
         self.complaints += ends_of_ranges(system.unknowns, self.unknowns)
         self.noise = {each.name: math.exp(-settled.mode.values[each.name]) for each in readings}  # at unit weight
         self.noise_ratios = noise_ratios(self.noise, readings, request.targets)

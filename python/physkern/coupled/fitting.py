@@ -22,6 +22,7 @@ class CoupledFit:
     system: System
     instruments: tuple[tuple[Rows, bool], ...]  # with whether their weights are the true inverse variances
     later: tuple[Rows, ...] = ()  # chunks of a stream, which follow the first instrument's rows
+    accepts_rows: bool = True
     used_weight = 1.0
 
     @property
@@ -31,9 +32,11 @@ class CoupledFit:
     def extended(self, chunk: CoupledFit) -> CoupledFit:
         """The equations and the domain may change along a stream."""
         rows = chunk.instruments[0][0]
-        (earlier, is_known), *others = self.instruments
-        if is_known or others:
+        earlier = self.instruments[0][0]
+        if not self.accepts_rows:
             raise ValueError("partial_fit cannot add to a fit of Readings; begin the stream with partial_fit")
+        if chunk.system.observed != self.system.observed:
+            raise ValueError("observed has changed since the stream began; call fit to start again")
         if rows.target_shape != earlier.target_shape:
             raise ValueError(f"y has rows of shape {rows.target_shape}, but earlier ones had {earlier.target_shape}")
         length = sum(map(len, (earlier, *self.later, rows)))

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from physkern.assembly.linearised import Layout
+from physkern.assembly.sums import transforms_of
 from physkern.coupled.evidence import FieldPrior
 from physkern.coupled.measures import Measure
 from physkern.coupled.state import State
-from physkern.data.sums import transforms_of
 from physkern.inference import constants
 from physkern.inference.parameters import Values
 from physkern.inference.resolution import first_frequencies, ranked

@@ -67,10 +67,12 @@ class Iteration:
 
         functions = max(each.functions for each in sketches)
         has_jumps = any(variable.definition is not None for variable in system.variables)
-        self._shown = min(max(functions, constants.FLUX_FUNCTIONS * has_jumps), self._budget // 2)  # by the readings
-        first = constants.FIRST_OF_MANY if start.is_crowded(sketches) else self._shown
+        self._functions_seen = min(max(functions, constants.FLUX_FUNCTIONS * has_jumps), self._budget // 2)
+        first = constants.FIRST_OF_MANY if start.is_crowded(sketches) else self._functions_seen
         torus = start.first_torus(system, sketches)
-        self._first_basis = modes or likely_basis(torus, self._priors[0], self._values, min(first, self._shown))
+        self._first_basis = modes or likely_basis(
+            torus, self._priors[0], self._values, min(first, self._functions_seen)
+        )
 
     @property
     def _copies(self) -> int:
@@ -115,7 +117,7 @@ class Iteration:
                 break
         return best
 
-    def doubt(self, name: str) -> float:
+    def extra_variance(self, name: str) -> float:
         """The variance of an unknown that the linearisation cannot see: from rival places, and from a finite basis."""
         return self._rivals.get(name, 0.0) + self._unresolved.get(name, 0.0)
 
@@ -138,7 +140,7 @@ class Iteration:
 
     def _grown_by_the_readings(self, state: State) -> State:
         """Equations that a basis is far too small to obey would be blamed for that."""
-        most = min(self._shown, self._count // constants.READINGS_PER_FUNCTION)
+        most = min(self._functions_seen, self._count // constants.READINGS_PER_FUNCTION)
         while self._modes is None and (wanted := constants.GROWTH * state.basis.size) <= most:
             measures = self.review.measures
             mode = minimise(self._mode(self._model(state, measures).with_numbers_held(), True), _FIRST_STEPS)
@@ -256,7 +258,7 @@ class Iteration:
                 turns_left = turns_left - 1 if mode.steps and steps_left else 0
             before = gain
             state, gain = stepped(state, mode, measures)
-            # The next step would gain less than this one, by at least as much as this one did beside the last.
+            # The next step's gain, if gains decay geometrically.
             left = gain * min(1, gain / before) if 0 < before < math.inf and not tunes else gain
             if not turns_left and left < constants.SETTLED + constants.TOLERANCE_PER_FUNCTION * dimension:
                 return Settled(state, mode, mode.value, dimension, deviations)

@@ -8,9 +8,9 @@ import numpy as np
 
 from physkern.assembly.integrals import fading_nodes, nodes_of
 from physkern.assembly.linearised import Linearised, Squares, filtered, sums_against_tests
+from physkern.assembly.sums import boxes_fit
 from physkern.coupled.state import State
 from physkern.coupled.statement import Relation, System
-from physkern.data.sums import boxes_fit
 from physkern.solvers.dense import gram, product
 from physkern.spaces.basis import Basis
 from physkern.support.rows import Rows

@@ -71,10 +71,10 @@ class _Scan:
         count = len(self.names)
         places = Box(np.zeros(count), np.ones(count)).scatter(constants.PLACE_SCAN)
         misfits = np.array([np.sum(self.fitted(place)[1] ** 2) for place in places])
-        is_open = np.ones(len(places), bool)
+        is_unvisited = np.ones(len(places), bool)
         for _ in range(_RIVALS):
-            start = np.flatnonzero(is_open)[misfits[is_open].argmin()]
-            is_open &= abs(places - places[start]).max(axis=1) > _APART
+            start = np.flatnonzero(is_unvisited)[misfits[is_unvisited].argmin()]
+            is_unvisited &= abs(places - places[start]).max(axis=1) > _APART
             found = scipy.optimize.least_squares(self._relative, places[start], bounds=(0, 1), max_nfev=20)
             places[start], misfits[start] = found.x, np.sum(self.fitted(found.x)[1] ** 2)
         return places, misfits

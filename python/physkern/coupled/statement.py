@@ -165,7 +165,7 @@ class System:
 
     @property
     def gauged_axes(self) -> np.ndarray:
-        """A mask of those along which a field is differentiated that only its derivatives tell of."""
+        """A mask of the axes along which a field appears only through its derivatives, and so has a free constant."""
         expressions = [*self.observed, *(each.expression for each in self.equations)]
         jets = [jet for expression in expressions for jet in expression.jets.values()]
         plain = {jet.variable for jet in jets if not jet.orders}

@@ -19,7 +19,7 @@ def stepped(state: State, mode: Mode, measures: Sequence[Measure]) -> tuple[Stat
     if are_fixed(state, measures):
         return state.towards(mode.theta, 1), 0.0
     theta, share = state.within_ranges(mode.theta, mode.factor), 1.0
-    # A firm belief's square would forbid all but tiny steps. Past what the mode leaves of it, it counts as a norm.
+    # Huber's loss: beyond its knee, an equation's cost grows linearly, so that stiff equations allow long steps.
     knees = [
         math.inf if term.rows else 1 + _KNEE * max(math.exp(mode.values[term.name]) * term.value(theta), 0)
         for term in mode.model.terms

@@ -34,7 +34,7 @@ def answered(request: Request, system: System, readings: Sequence[Relation], obs
 
 
 def _windows(request: Request, system: System, readings: Sequence[Relation]) -> list[Window]:
-    """Those that the longest kind of readings calls for. No axis is cut along which their constants would show."""
+    """Those that the longest kind of readings calls for. Gauged axes stay whole, or constants would jump."""
     rows = max(map(rows_of, readings), key=len)
     largest = 1 / 2 if system.domain.dimension == 1 else constants.CLEAR_SHARE
     is_long = len(rows) * largest > constants.WINDOW_ROWS
@@ -59,7 +59,8 @@ class WindowedSystem(SystemAnswer):
 
         def part(index: int) -> tuple[Window, CoupledAnswer] | None:
             cut = (each._replace(rows=rows_of(each).take(at[index])) for each, at in zip(readings, places, strict=True))
-            if not (own := [each for each in cut if len(rows_of(each)) >= constants.FEWEST_WINDOW_ROWS]):
+            own = [each for each in cut if len(rows_of(each))]
+            if sum(len(rows_of(each)) for each in own) < constants.FEWEST_WINDOW_ROWS:
                 return None
             window = windows[index].near(*Rows.joined(list(map(_points_of, own))).bounds(), system.domain)
             box = Box(window.lower, window.upper, system.domain.periodic)

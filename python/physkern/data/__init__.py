@@ -1,1 +1,1 @@
-"""Rows in memory, in streams and on Dask, and their sums."""
+"""Rows in memory, in streams and on Dask."""

@@ -15,6 +15,7 @@ from physkern.spaces.torus import Torus
 from physkern.support.rows import Rows
 
 _MEDIAN_ROWS = 9
+_SPACING = 3  # of series of unit length that are laid on one axis
 _BLOCK = 1 << 20  # rows that are placed at once
 
 
@@ -45,7 +46,8 @@ class Sensors:
         if series.times is None:
             return cls(sample, None)
         first = few.take(order[series.sensors == np.bincount(series.sensors).argmax()])
-        return cls(sample, int(np.argmax(np.greater(*first.bounds()[::-1]))))
+        lower, upper = first.bounds()
+        return cls(sample, int(np.argmax(upper > lower)))
 
     def locate(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Each row's sensor, or −1; and how far along the series it is, from 0 to 1 over the sample."""
@@ -70,7 +72,7 @@ class Sensors:
         """Of the sample's values around each row, on its own sensor. A row of no sensor gets its own values."""
         numbers, along = self.locate(rows)
         keys, medians = self._running_medians
-        found = [np.interp(3 * numbers + along.clip(0, 1), keys, column) for column in medians.T]
+        found = [np.interp(_SPACING * numbers + along.clip(0, 1), keys, column) for column in medians.T]
         return np.where(numbers[:, None] < 0, rows.values, np.transpose(found))
 
     @functools.cached_property
@@ -85,7 +87,7 @@ class Sensors:
                 running = np.broadcast_to(np.median(values, axis=0), values.shape)
             else:
                 running = scipy.ndimage.median_filter(values, (_MEDIAN_ROWS, 1), mode="mirror")
-            keys.append(3 * number + np.r_[-0.5, along[own], 1.5])
+            keys.append(_SPACING * number + np.r_[-0.5, along[own], 1.5])
             medians.append(np.vstack([running[0], running, running[-1]]))
         return np.concatenate(keys), np.concatenate(medians)
 

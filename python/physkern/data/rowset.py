@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from physkern.assembly.sums import Sums
 from physkern.data.sample import Sample
 from physkern.data.screening import Gate, Screened
-from physkern.data.sums import Sums
 from physkern.spaces.basis import Basis
 from physkern.spaces.torus import Torus
 from physkern.support.progress import progress

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from physkern.data.sums import Sums
+from physkern.assembly.sums import Sums
 from physkern.support.rows import Rows
 
 _BLOCK = 1 << 21  # rows whose residuals are held at once

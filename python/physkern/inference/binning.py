@@ -28,8 +28,8 @@ from physkern.support.rows import Rows
 
 def binned(request: Request, record: Record) -> GlobalAnswer | None:
     """None unless the layout suggests sensors, bins are short beside the field's detail, and the errors are shared."""
-    is_open = request.is_rich and record.shares_errors and record.instrument is None
-    if len(record) <= constants.MOST_HELD_ROWS or not is_open:
+    may_bin = request.is_rich and record.shares_errors and record.instrument is None
+    if len(record) <= constants.MOST_HELD_ROWS or not may_bin:
         return None
     sensors = Sensors.suggested(record.sample.rows, constants.MOST_HELD_ROWS)
     if sensors is None or (sensors.count == 1 and not request.problem.operators):
@@ -73,7 +73,7 @@ def _gate(sensors: Sensors, record: Record) -> Gate:
 
 
 def _share_fine_detail(sensors: Sensors, sample: Rows) -> bool:
-    """Whether neighbours leave their running medians together. It spares an image the pilot."""
+    """Whether the residuals of adjacent sensors correlate, as in an image. Bins would blur that."""
     numbers, along = sensors.locate(sample)
     order = np.lexsort([numbers, along])
     pairs = np.flatnonzero((np.diff(along[order]) == 0) & (np.diff(numbers[order]) == 1))

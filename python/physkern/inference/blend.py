@@ -25,14 +25,16 @@ class WindowedPosterior(Posterior):
     Where no window reaches, the coarse fit stands, and the detail that it takes for noise counts in its variance.
     """
 
-    def __init__(self, coarse: Posterior, tapers: Sequence[Taper], windows: Sequence[Posterior], is_open: bool) -> None:
+    def __init__(
+        self, coarse: Posterior, tapers: Sequence[Taper], windows: Sequence[Posterior], extrapolates: bool
+    ) -> None:
         self._coarse = coarse
         self._tapers = tapers
         self._windows = windows
-        self.field = self._blend([each.field for each in (coarse, *windows)], is_open)
+        self.field = self._blend([each.field for each in (coarse, *windows)], extrapolates)
 
-    def _blend(self, fields: list[Field], is_open: bool) -> Field:
-        space = WindowedSpace(fields[0].space, self._tapers, [field.space for field in fields[1:]], is_open)
+    def _blend(self, fields: list[Field], extrapolates: bool) -> Field:
+        space = WindowedSpace(fields[0].space, self._tapers, [field.space for field in fields[1:]], extrapolates)
         return fields[0].like(space, np.concatenate([field.coefficients for field in fields]))
 
     @property

@@ -46,7 +46,9 @@ def descended(start: Candidate, rival: float = math.inf) -> Candidate:
     for _ in range(constants.MOST_STEPS):
         model = copy.copy(best.model)
         model.anchor = best.point
-        if not (anchor := evaluate(model, best.point.values)) or not (foreseen := minimise(anchor)).steps:
+        if not (anchor := evaluate(model, best.point.values)):
+            return minimise(best)
+        if not (foreseen := minimise(anchor)).steps:
             break
         trial = best.moved_to(foreseen.x)
         if not trial or trial.value > best.value:
@@ -55,5 +57,7 @@ def descended(start: Candidate, rival: float = math.inf) -> Candidate:
         gained, best = anchor.value - foreseen.value, trial
         if constants.UNFORESEEN * gained < best.tolerance:
             break
+    else:
+        return minimise(best, steps=0)
     best.converged = True
     return best

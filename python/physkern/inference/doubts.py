@@ -72,10 +72,12 @@ def student_inflation(freedom: float) -> float:
 
 
 def _uncertainty_of_variances(point: ExactPoint, root: np.ndarray) -> float:
-    """The variance that the spectra and the shared errors leave in the log of the fit's own, at a typical place."""
+    """The variance that the spectra and the shared errors leave in the log of the fit's own, among the rows."""
     model, tiny = point.model, np.finfo(float).tiny
-    probes = Rows.at(model.problem.domain.scatter(_PROBES))
-    features = model.space(point.values).features(probes, IDENTITY, anywhere=True).T
+    probes, rows = model.problem.domain.scatter(_PROBES), model.task.source.sample
+    if rows is not None:
+        probes = probes.clip(*rows.bounds())
+    features = model.space(point.values).features(Rows.at(probes), IDENTITY, anywhere=True).T
     gains = point.solver.solve(features)
     of_prior = point.precisions[:, None] * gains**2
     changes = product(point.variance_slopes, of_prior)

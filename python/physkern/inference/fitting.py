@@ -38,7 +38,7 @@ class Fit:
     waiting: tuple[Rows, ...] = ()
     waiting_length: int = 0
     keeps_rows: bool = False
-    is_open: bool = True  # to more rows
+    accepts_rows: bool = True
 
     @classmethod
     def of(cls, request: Request, rows: RowSet) -> Fit:
@@ -53,12 +53,14 @@ class Fit:
         if not len(sample.rows):
             raise ValueError("sample_weight is zero for nearly every row")
         answer = answered(request, Record(rows, sample, request.heaviest(sample), request.is_robust)).warned()
-        if answer.prior is not None and answer.prior.bins:
+        is_binned = answer.prior is not None and answer.prior.bins
+        if is_binned:
             return cls(request)._with_summed(rows)._answered(answer)
         if isinstance(answer, GlobalAnswer) and len(answer.posterior.groups) == 1:
             count = answer.posterior.groups[0].system.count + len(answer.outliers)
-            return cls(request, count, Summed(answer.source.latest_sums(), sample))._answered(answer)
-        closed = cls(request, rows.reduce(_count_of, operator.add), is_open=False)
+            return cls(request, count, Summed.behind(answer, sample))._answered(answer)
+        # Windows, and targets that were fitted apart, have no one set of sums to add to.
+        closed = cls(request, rows.reduce(_count_of, operator.add), accepts_rows=False)
         vars(closed)["used_weight"] = sample.used_weight(request.heaviest(sample))
         return closed._answered(answer)
 
@@ -68,7 +70,7 @@ class Fit:
             answer = answered(request, Record.of_instrument(instruments[0]))
         else:
             answer = GlobalAnswer(request, HeldSource(instruments))
-        return cls(request, count, is_open=False)._answered(answer.warned())
+        return cls(request, count, accepts_rows=False)._answered(answer.warned())
 
     def _answered(self, answer: Answer) -> Fit:
         vars(self)["answer"] = answer
@@ -76,16 +78,15 @@ class Fit:
 
     def extended(self, request: Request, rows: RowSet) -> Fit:
         """With one more chunk, which is checked at once."""
-        fit = self if request is self.request and self.is_open else self._asked(request)
+        fit = self if request is self.request and self.accepts_rows else self._with_request(request)
         if fit.summed is not None or (request.is_fixed and not fit.waiting):
             chunk = rows.gather() if isinstance(rows, LocalRows) else None
-            if chunk is None or fit.summed is None or len(chunk) >= fit._room() or not _is_plain(chunk, fit._torus):
+            if chunk is None or fit.summed is None or len(chunk) >= fit._room() or not _may_wait(chunk, fit._torus):
                 return fit._flushed()._with_summed(rows)
             return fit._with_waiting(chunk.copied())
-        return fit._held(rows)
+        return fit._before_any_sums(rows)
 
-    def _held(self, rows: RowSet) -> Fit:
-        """Before there are any sums."""
+    def _before_any_sums(self, rows: RowSet) -> Fit:
         fit = self._covering(rows)
         own = rows.sample(fit._torus)
         length = fit.waiting_length + own.drawn_from
@@ -138,10 +139,9 @@ class Fit:
         summed = Summed.of(self.request, LocalRows(Rows.joined(self.waiting)), self.summed)
         return Fit(self.request, self.row_count, summed)
 
-    def _asked(self, request: Request) -> Fit:
-        """With other settings."""
+    def _with_request(self, request: Request) -> Fit:
         before = self.request
-        if not self.is_open:
+        if not self.accepts_rows:
             raise ValueError(
                 "partial_fit cannot add to a fit of Readings, sensors or covariates, nor to one on many rows that has "
                 "several targets or windows; begin the stream with partial_fit"
@@ -183,7 +183,7 @@ class Fit:
         return answered(request, Record.held(rows, request.heaviest(self._sample()), request.is_robust)).warned()
 
 
-def _is_plain(rows: Rows, torus: Torus) -> bool:
+def _may_wait(rows: Rows, torus: Torus) -> bool:
     """False if a pass might refuse them, or warn of them. It then does so itself."""
     rows = rows.counted()
     if not len(rows):

@@ -29,7 +29,7 @@ class Group(NamedTuple):
     targets: np.ndarray
     system: System
     doubts: Doubts
-    is_open: bool = False  # whether points far from the rows get the mean and the prior's spread
+    extrapolates: bool = False  # whether points far from the rows get the mean and the prior's spread
 
     @property
     def scale(self) -> np.ndarray:
@@ -220,7 +220,7 @@ class GlobalPosterior(Posterior):
 
     def _joined(self, blocks: list[Block]) -> Space:
         assert isinstance(blocks[0], Basis)
-        return (OpenSpace if self.groups[0].is_open else Space)(blocks[0], *blocks[1:])
+        return (OpenSpace if self.groups[0].extrapolates else Space)(blocks[0], *blocks[1:])
 
     @staticmethod
     def _without_covariates(field: Field) -> Field:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.optimize
 
+from physkern.assembly.sums import transforms_of
 from physkern.data.neighbours import shared_between
-from physkern.data.sums import transforms_of
 from physkern.inference import constants
 from physkern.inference.evidence import Point
 from physkern.inference.hypothesis import Hypothesis

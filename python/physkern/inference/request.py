@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from physkern.assembly.sobolev import sobolev_weights
+from physkern.assembly.sums import COARSEST_TOLERANCE, FINEST_TOLERANCE
 from physkern.data.sample import Sample
-from physkern.data.sums import COARSEST_TOLERANCE, FINEST_TOLERANCE
 from physkern.inference import constants
 from physkern.inference.hypothesis import Hypothesis
 from physkern.inference.layout import Window
@@ -80,15 +80,15 @@ class Request:
     def is_rich(self) -> bool:
         """Whether the prior is ours to choose. A number for any part of the Sobolev norm means that very norm."""
         settings = self.settings
-        is_open = np.isnan([settings.lambda_sobolev, *settings.length_scale]).all() and not settings.smoothness
-        return bool(is_open) and self.problem.norm == "periodic"
+        is_automatic = np.isnan([settings.lambda_sobolev, *settings.length_scale]).all() and not settings.smoothness
+        return bool(is_automatic) and self.problem.norm == "periodic"
 
     @property
     def may_split(self) -> bool:
         """Whether the domain may be cut into windows. Any number that the user gives is meant for the whole."""
-        is_open = self.is_rich and set(self.given()) <= {PHYSICS if self.problem.operator is None else ""}
-        is_open = is_open and self.basis is None and self.solver == "auto"
-        return is_open and self.problem.domain.dimension in constants.FIRST_PASS
+        harmless = {PHYSICS} if self.problem.operator is None else set()
+        is_automatic = self.is_rich and set(self.given()) <= harmless and self.basis is None and self.solver == "auto"
+        return is_automatic and self.problem.domain.dimension in constants.FIRST_PASS
 
     @property
     def tolerance(self) -> float:

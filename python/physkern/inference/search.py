@@ -50,7 +50,7 @@ def _most_probable(candidates: Iterable[Candidate]) -> Candidate:
 
 
 def _worst_start(best: Candidate) -> float:
-    """From which a fit with drift may yet overtake one whose field has all the freedom to follow it."""
+    """The highest objective from which a fit with drift is still worth optimising."""
     return best.value + best.point.dimension + constants.DRIFT_MARGIN
 
 
@@ -86,6 +86,7 @@ class Search:
         self._ceiling = modes if modes is not None or task.source.is_rereadable else task.source.latest_sums().basis
         self._budget = min(budget, constants.MOST_FUNCTIONS if task.may_iterate else constants.MOST_EXACT)
         self.is_direct = chosen is not None or budget <= constants.ROUGH_FUNCTIONS  # so the rough fit is the last
+        self._last_exact: Candidate | None = None
         self._work = 0.0
         self._is_spent = False  # once a costly component has gained less than it had to
 
@@ -112,6 +113,7 @@ class Search:
         """From what was found for nearly the same rows, unless those that are now set aside had distorted it."""
         if self._chosen is not None:
             return self.rough
+        self._last_exact = earlier._last_exact
         self._work = earlier._work
         self._is_spent = earlier._is_spent
         known = {p.name: p.centre for p in noise_weights(self._task.source) if not p.spread}
@@ -163,7 +165,7 @@ class Search:
         return self._with_averaged_physics(strong) if self.gain(best, strong) > 0 else best
 
     def _with_untested_physics(self, best: Candidate) -> Candidate:
-        """If the fit ignores the equation, a rival has it carry the finest detail of any axis to where no rows are."""
+        """If the fit ignores an equation that the rows cannot test, retry with it enforced and with short lengths."""
         task, hypothesis = self._task, best.hypothesis
         if PHYSICS not in best.model.chosen_beliefs or not self._is_rich:
             return best
@@ -200,7 +202,9 @@ class Search:
         if not (drifts := possible_drifts(task.source.instruments, bool(hypothesis.beliefs))):
             return best
         start = best.hypothesis.with_errors((*possible_offsets(task.source.instruments), *drifts))
-        starts = [start, with_strength(task, start, constants.STRONG_START)][: 1 + bool(best.model.chosen_beliefs)]
+        starts = [start]
+        if best.model.chosen_beliefs:
+            starts.append(with_strength(task, start, constants.STRONG_START))
         trials = (solvable(task, each, True) for each in starts)
         trial = _most_probable(
             [best, *(minimise(each, rival=best.value) for each in trials if each.value < _worst_start(best))]
@@ -226,7 +230,7 @@ class Search:
 
     def doubts(self, best: Candidate) -> Doubts:
         """The unknowns' standard errors come from the last fit whose evidence was exact."""
-        if best.model.is_exact or not self._task.problem.unknowns:
+        if best.model.is_exact or not self._task.problem.unknowns or self._last_exact is None:
             return Doubts.of(best)
         return replace(Doubts.of(best), unknowns_std=Doubts.of(self._last_exact).unknowns_std)
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from physkern.assembly.sums import Sums
 from physkern.data.instrument import Instrument
 from physkern.data.rowset import LocalRows, RowSet, SomeTargets
 from physkern.data.sample import Sample
 from physkern.data.screening import Gate
-from physkern.data.sums import Sums
 from physkern.inference import constants
 from physkern.spaces.basis import Basis
 from physkern.support.rows import Rows
@@ -26,6 +26,7 @@ class Source:
 
     def __init__(self, sums: Sums | None, sample: Rows | None) -> None:
         self.sample = sample
+        self.held_back: list[Rows] = []  # by a gate, once a pass has shown them
         self._sums = [] if sums is None else [sums]  # the latest first
         self._targets: np.ndarray | slice = slice(None)
 
@@ -99,7 +100,6 @@ class RowSource(Source):
         super().__init__(None, sample)
         self.rows = rows
         self.heaviest = heaviest
-        self.held_back: list[Rows] = []  # by the gate, once a pass has shown them
         self._gate = gate
         self._admitted = admitted
 
@@ -111,6 +111,7 @@ class RowSource(Source):
     def without_rows(self) -> Source:
         source = Source(None, self.sample)
         source._sums, source._targets = self._sums, self._targets
+        source.held_back = self.held_back
         return source
 
     def _read(self, basis: Basis) -> Sums:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from physkern.data.sums import Sums
+from physkern.assembly.sums import Sums
 from physkern.model.domains import Domain
 from physkern.model.operators import IDENTITY
 from physkern.results.field import Field

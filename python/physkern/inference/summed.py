@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from physkern.assembly.sums import Sums
 from physkern.data.rowset import RowSet
 from physkern.data.sample import Sample
 from physkern.data.screening import Gate
-from physkern.data.sums import Sums
 from physkern.inference import constants
 from physkern.inference.answer import Answer, GlobalAnswer
 from physkern.inference.binning import binned
@@ -56,6 +56,15 @@ class Summed:
             suspects = Rows.joined([earlier.suspects, suspects])
         return cls(added.sums if earlier is None else earlier.sums + added.sums, sample, suspects)
 
+    @classmethod
+    def behind(cls, answer: GlobalAnswer, sample: Sample) -> Summed:
+        """The rows of a finished fit. Its outliers are the suspects."""
+        outliers = None
+        if answer.source.held_back:
+            (held_back,) = answer.source.held_back
+            outliers = held_back.take(np.flatnonzero(np.isin(np.asarray(held_back.numbers), answer.outliers)))
+        return cls(answer.source.latest_sums(), sample, outliers)
+
     @property
     def count(self) -> int:
         """Rows of non-zero weight."""
@@ -76,9 +85,9 @@ class Summed:
         if self.sample is None or self.suspects is None:
             return GlobalAnswer(request, Source(self.sums, None if self.sample is None else self.sample.rows))
         sample, suspects, heaviest = self.sample.rows, self.suspects, request.heaviest(self.sample)
-        others = sample.take(np.flatnonzero(~np.isin(np.asarray(sample.numbers), np.asarray(suspects.numbers))))
         if not request.is_robust:
-            return GlobalAnswer(request, Source(self.sums, others))
+            return GlobalAnswer(request, Source(self._with(suspects, heaviest), sample))
+        others = sample.take(np.flatnonzero(~np.isin(np.asarray(sample.numbers), np.asarray(suspects.numbers))))
         if of_bins := binned(request, Record.held(Rows.joined([others, suspects]), heaviest, True)):
             of_bins.complaints.append(only_a_sample(len(others), self.count))
             return of_bins
@@ -92,11 +101,13 @@ class Summed:
         outliers = split_suspects(suspects.take(gate.suspects(suspects)), gate, sample, self.count)[1]
         admitted = suspects.take(np.flatnonzero(~np.isin(np.asarray(suspects.numbers), outliers)))
         if len(admitted):
-            sums = self.sums + Sums.of(admitted, self.sums.basis, self.sums.tolerance, heaviest)
-            answer = GlobalAnswer(request, Source(sums, others))
+            answer = GlobalAnswer(request, Source(self._with(admitted, heaviest), others))
         answer.outliers = outliers
         answer.complaints[:0] = leaks_of_a_stream(others, gate, self.count)
         return answer
+
+    def _with(self, rows: Rows, heaviest: float) -> Sums:
+        return self.sums + Sums.of(rows, self.sums.basis, self.sums.tolerance, heaviest) if len(rows) else self.sums
 
 
 def _ceiling(request: Request) -> Basis:

@@ -10,7 +10,7 @@ import numpy as np
 from physkern.assembly.forms import Form
 from physkern.assembly.integrals import mean_square
 from physkern.assembly.sobolev import sobolev_weights
-from physkern.data.sums import Sums, boxes_fit
+from physkern.assembly.sums import Sums, boxes_fit
 from physkern.inference.covariance import Covariance, SplitCovariance
 from physkern.inference.evidence import Point
 from physkern.inference.exact import ExactPoint

@@ -8,7 +8,7 @@ from sklearn.gaussian_process.kernels import Kernel
 
 from physkern.assembly.forms import Diagonal, Form
 from physkern.assembly.integrals import mean_square
-from physkern.data.sums import Sums
+from physkern.assembly.sums import Sums
 from physkern.kernels.base import FixedKernel, as_kernel
 from physkern.kernels.closed_form import ClosedFormKernel
 from physkern.kernels.fourier import PhysicsInformedKernel

@@ -10,8 +10,8 @@ import scipy.sparse
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import Kernel, WhiteKernel
 
+from physkern.assembly.sums import LeastSquares, Sums
 from physkern.data.cluster import as_row_set
-from physkern.data.sums import LeastSquares, Sums
 from physkern.estimator import Regressor
 from physkern.kernels.base import FixedKernel, as_kernel
 from physkern.kernels.closed_form import ClosedFormKernel

@@ -8,10 +8,10 @@ import scipy.stats
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from physkern.assembly.sums import Sums
 from physkern.data.cluster import as_row_set
 from physkern.data.series import in_series
 from physkern.data.stated import numbered_labels
-from physkern.data.sums import Sums
 from physkern.plot.slices import as_drawn, checked_target, name_of, plain_ticks, require
 from physkern.regressor import PhysicsInformedRegressor
 from physkern.spaces.basis import Basis

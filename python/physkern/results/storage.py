@@ -53,12 +53,15 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
 
 def _arrays_of(space: Space) -> dict[str, Any]:
     if isinstance(space, WindowedSpace):
-        arrays: dict[str, Any] = {"tapers": np.array([taper.corners for taper in space.tapers]), "open": space.is_open}
+        arrays: dict[str, Any] = {
+            "tapers": np.array([taper.corners for taper in space.tapers]),
+            "open": space.extrapolates,
+        }
         for number, part in enumerate([space.coarse, *space.windows]):
             arrays |= {f"part_{number}/{name}": array for name, array in _arrays_of(part).items()}
         return arrays
     torus = space.torus
-    arrays = {"lower": torus.lower, "upper": torus.upper, "periodic": torus.periodic, "open": space.is_open}
+    arrays = {"lower": torus.lower, "upper": torus.upper, "periodic": torus.periodic, "open": space.extrapolates}
     for number, block in enumerate(space.blocks):
         suffix = f"_{number}" if number else ""
         if isinstance(block, TaperedWaves):

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.fft
 
 from physkern.assembly.forms import Convolution, Dense, Diagonal, Form, Outer
-from physkern.data.sums import boxes_fit
+from physkern.assembly.sums import boxes_fit
 from physkern.solvers.dense import product
 from physkern.spaces.basis import Basis
 from physkern.support.memory import require_memory

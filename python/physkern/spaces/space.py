@@ -11,7 +11,7 @@ from physkern.support.rows import Rows
 class Space(Block):
     """Its coefficients are those of its blocks, one after another. The basis comes first, and guards the rows."""
 
-    is_open = False  # to points far outside the bounding box
+    extrapolates = False  # to points far outside the bounding box
 
     def __init__(self, basis: Basis, *others: Block) -> None:
         self.basis = basis
@@ -33,7 +33,7 @@ class Space(Block):
 
     def check(self, rows: Rows) -> None:
         """Refuses rows that are not finite, or that lie too far outside."""
-        if self.is_open:
+        if self.extrapolates:
             rows.bounds()
         else:
             self.torus.check(rows)

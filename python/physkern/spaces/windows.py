@@ -17,7 +17,7 @@ from physkern.support.threads import in_parallel
 class OpenSpace(Space):
     """It takes any point. Before the waves come round the torus they fade out, and leave the constant."""
 
-    is_open = True
+    extrapolates = True
 
     @property
     def taper(self) -> Taper:
@@ -53,12 +53,12 @@ class OpenSpace(Space):
 class WindowedSpace(Space):
     """coarse + Σ taper · (window − coarse). The coarse coefficients come first, and then those of each window."""
 
-    def __init__(self, coarse: Space, tapers: Sequence[Taper], windows: Sequence[Space], is_open: bool) -> None:
+    def __init__(self, coarse: Space, tapers: Sequence[Taper], windows: Sequence[Space], extrapolates: bool) -> None:
         super().__init__(coarse.basis)
         self.coarse = coarse
         self.tapers = tapers
         self.windows = windows
-        self.is_open = is_open
+        self.extrapolates = extrapolates
         ends = np.cumsum([0, coarse.size, *(window.size for window in windows)]).tolist()
         self.slices = [slice(*pair) for pair in itertools.pairwise(ends)]
         self.size = ends[-1]
