@@ -287,7 +287,7 @@ def test_settings_keep_each_term_of_an_equation_once():
 
 
 def test_windows_use_a_kind_of_reading_of_which_each_has_few():
-    rng, (dt,), (tank, pipe) = np.random.default_rng(0), pk.partials("t"), pk.fields("tank", "pipe")
+    rng, (tank, pipe) = np.random.default_rng(0), pk.fields("tank", "pipe")
     rates, phases = rng.uniform(0.3, 1.6, 40), rng.uniform(0, 7, 40)
     t, seldom = np.arange(0, 900, 0.15), np.linspace(5, 895, 25)
 
@@ -295,7 +295,7 @@ def test_windows_use_a_kind_of_reading_of_which_each_has_few():
         return 0.2 * np.cos(times[:, None] * rates + phases).sum(axis=1)
 
     gauge = pk.Readings(t[:, None], level(t) + rng.normal(0, 0.03, len(t)), operator=tank)
-    meter = pk.Readings(seldom[:, None], 2 * level(seldom) + rng.normal(0, 0.03, 25), operator=pipe, std=0.03)
-    model = pk.PhysicsInformedRegressor(pipe - pk.Unknown("gain", 0.1, 10) * tank).fit([gauge, meter])
+    meter = pk.Readings(seldom[:, None], 2 * level(seldom) + 1 + rng.normal(0, 0.03, 25), operator=pipe, std=0.03)
+    model = pk.PhysicsInformedRegressor(pipe - 2 * tank - pk.Unknown("bias", -5, 5)).fit([gauge, meter])
     assert "windows" in model.summary().settings
-    assert abs(model.unknowns_["gain"] - 2) < 4 * model.unknowns_std_["gain"] < 0.2
+    assert abs(model.unknowns_["bias"] - 1) < 4 * model.unknowns_std_["bias"] < 0.1
