@@ -64,7 +64,8 @@ def _current(table: pd.DataFrame, column: str) -> pk.Operator:
 
 def gaussian_process(X: np.ndarray, y: np.ndarray, points: np.ndarray) -> np.ndarray:
     kernel = 1.0 * kernels.Matern([0.3, 0.3], nu=2.5) + kernels.WhiteKernel(0.01)
-    return GaussianProcessRegressor(kernel, normalize_y=True).fit(X, y).predict(points)
+    process = GaussianProcessRegressor(kernel, normalize_y=True, n_restarts_optimizer=4, random_state=0)
+    return process.fit(X, y).predict(points)
 
 
 def thin_plate(X: np.ndarray, y: np.ndarray, points: np.ndarray) -> np.ndarray:
