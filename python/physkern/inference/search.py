@@ -87,6 +87,7 @@ class Search:
         self._budget = min(budget, constants.MOST_FUNCTIONS if task.may_iterate else constants.MOST_EXACT)
         self.is_direct = chosen is not None or budget <= constants.ROUGH_FUNCTIONS  # so the rough fit is the last
         self._last_exact: Candidate | None = None
+        self._coarser_unknowns: dict[str, float] = {}  # before the last growth of an exact basis
         self._work = 0.0
         self._is_spent = False  # once a costly component has gained less than it had to
 
@@ -114,6 +115,7 @@ class Search:
         if self._chosen is not None:
             return self.rough
         self._last_exact = earlier._last_exact
+        self._coarser_unknowns = earlier._coarser_unknowns
         self._work = earlier._work
         self._is_spent = earlier._is_spent
         known = {p.name: p.centre for p in noise_weights(self._task.source) if not p.spread}
@@ -229,10 +231,18 @@ class Search:
         return self._optimised(start.with_errors(possible_offsets(self._task.source.instruments)))
 
     def doubts(self, best: Candidate) -> Doubts:
-        """The unknowns' standard errors come from the last fit whose evidence was exact."""
-        if best.model.is_exact or not self._task.problem.unknowns or self._last_exact is None:
-            return Doubts.of(best)
-        return replace(Doubts.of(best), unknowns_std=Doubts.of(self._last_exact).unknowns_std)
+        """The unknowns' standard errors come from the last exact evidence, and allow for a basis that was too small."""
+        doubts = Doubts.of(best)
+        if not self._task.problem.unknowns:
+            return doubts
+        exact = best if best.model.is_exact else self._last_exact or best
+        errors = dict((doubts if exact is best else Doubts.of(exact)).unknowns_std)
+        if best.is_cut_short or exact is not best:
+            found = exact.model.unknowns(exact.point.values)
+            for name in errors.keys() & self._coarser_unknowns.keys():
+                change = found[name] - self._coarser_unknowns[name]
+                errors[name] = math.hypot(errors[name], constants.STILL_TO_COME * change)
+        return replace(doubts, unknowns_std=errors)
 
     def _first_basis(self) -> Basis:
         if self._modes is not None and self._is_fixed:
@@ -269,6 +279,8 @@ class Search:
                 is_paying = self.gain(best, trial) > worthwhile
                 if self.gain(best, trial) < -worthwhile:
                     continue
+                if trial.model.is_exact and best.model.beliefs:
+                    self._coarser_unknowns = best.model.unknowns(best.point.values)
             else:
                 best.is_cut_short = is_paying and wider.lost > worthwhile
                 break
