@@ -26,6 +26,7 @@ from physkern.support.errors import ConvergenceError, IllConditionedError
 from physkern.support.memory import require_memory
 from physkern.support.progress import progress
 
+_STILL_TO_COME = 0.5  # of what the last doubling of the basis changed
 _MOST_SCANNED = 3  # unknowns
 _FIRST_STEPS = 10
 _PATIENCE = 4  # linearisations, after which the prior is tuned however far the mode is
@@ -107,7 +108,7 @@ class Iteration:
             del best  # its matrices would double the memory
             best = self._settled(state, basis)
             changes = {name: best.state.numbers[name] - number for name, number in state.numbers.items()}
-            self._unresolved = {name: (constants.STILL_TO_COME * change) ** 2 for name, change in changes.items()}
+            self._unresolved = {name: (_STILL_TO_COME * change) ** 2 for name, change in changes.items()}
             if best.value > value + worthwhile:
                 self._values = values
                 del best

@@ -160,7 +160,8 @@ SHORTEST_STEP = 1 / 256
 WIDEST_DOUBT = 2.0  # of a parameter; a first-order change of the fit means nothing further out
 PROFILE_ERRORS = 4.0  # at which an unknown's profile is read; nearer in, it can be a narrow well in a broad valley
 PROFILE_WIDENINGS = 4  # each of which may double that distance
-STILL_TO_COME = 0.5  # of what the last doubling of a basis changed in an unknown; it counts in the standard error
+# In a basis at its budget, an unknown errs by up to half of the change that would move the residual by its own size.
+UNRESOLVED_SHARE = 0.25
 FEWEST_SPARE_ROWS = 2.0  # below it, Student's law has no variance
 TAIL_DEPTH = 1e-3  # of the least variance, down to which waves that are left out count
 

@@ -21,6 +21,7 @@ from physkern.spaces.space import Space
 from physkern.support.rows import Rows
 
 _PROBES = 15
+_RESIDUAL_PROBES = 4096
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,21 @@ class Doubts:
         added = np.zeros((len(known), len(rows), known.shape[2]))
         added[: len(point.theta)] = point.influences(rows)
         return replace(self, deviations=Field(self.deviations.space, np.concatenate([known, added], axis=1)))
+
+    def with_unresolved(self, point: Point) -> Doubts:
+        """A basis that is too small to obey the equation biases its unknowns, by more the larger its residual is."""
+        problem, values = point.model.problem, point.model.unknowns(point.values)
+        if problem.operator is None:
+            return self
+        points = problem.domain.scatter(_RESIDUAL_PROBES)
+        residual = np.linalg.norm(problem.residuals(point.field, values, points)[0])
+        errors = dict(self.unknowns_std)
+        for name in errors.keys() & {unknown.name for unknown in problem.operator.unknowns}:
+            moved = problem.operator.substitute(values | {name: values[name] + errors[name]})
+            change = point.field.at(Rows.at(points), moved - problem.operator.substitute(values), anywhere=True)
+            if size := np.linalg.norm(change) / math.sqrt(len(points)):
+                errors[name] *= math.hypot(1, constants.UNRESOLVED_SHARE * residual / size)
+        return replace(self, unknowns_std=errors)
 
     @staticmethod
     def of_unknowns(best: Candidate) -> tuple[dict[str, float], np.ndarray]:

@@ -87,7 +87,6 @@ class Search:
         self._budget = min(budget, constants.MOST_FUNCTIONS if task.may_iterate else constants.MOST_EXACT)
         self.is_direct = chosen is not None or budget <= constants.ROUGH_FUNCTIONS  # so the rough fit is the last
         self._last_exact: Candidate | None = None
-        self._coarser_unknowns: dict[str, float] = {}  # before the last growth of an exact basis
         self._work = 0.0
         self._is_spent = False  # once a costly component has gained less than it had to
 
@@ -115,7 +114,6 @@ class Search:
         if self._chosen is not None:
             return self.rough
         self._last_exact = earlier._last_exact
-        self._coarser_unknowns = earlier._coarser_unknowns
         self._work = earlier._work
         self._is_spent = earlier._is_spent
         known = {p.name: p.centre for p in noise_weights(self._task.source) if not p.spread}
@@ -231,18 +229,17 @@ class Search:
         return self._optimised(start.with_errors(possible_offsets(self._task.source.instruments)))
 
     def doubts(self, best: Candidate) -> Doubts:
-        """The unknowns' standard errors come from the last exact evidence, and allow for a basis that was too small."""
+        """The unknowns' standard errors come from the last fit whose evidence was exact."""
         doubts = Doubts.of(best)
         if not self._task.problem.unknowns:
             return doubts
-        exact = best if best.model.is_exact else self._last_exact or best
-        errors = dict((doubts if exact is best else Doubts.of(exact)).unknowns_std)
-        if best.is_cut_short or exact is not best:
-            found = exact.model.unknowns(exact.point.values)
-            for name in errors.keys() & self._coarser_unknowns.keys():
-                change = found[name] - self._coarser_unknowns[name]
-                errors[name] = math.hypot(errors[name], constants.STILL_TO_COME * change)
-        return replace(doubts, unknowns_std=errors)
+        if not best.model.is_exact and self._last_exact is not None:
+            exact = Doubts.of(self._last_exact).with_unresolved(self._last_exact.point)
+            return replace(doubts, unknowns_std=exact.unknowns_std)
+        return doubts.with_unresolved(best.point) if self._is_full(best, self._budget) else doubts
+
+    def _is_full(self, best: Candidate, budget: int) -> bool:
+        return best.hypothesis.size >= largest_size(self._task, best.point, budget, best.hypothesis) - 1
 
     def _first_basis(self) -> Basis:
         if self._modes is not None and self._is_fixed:
@@ -267,7 +264,7 @@ class Search:
             wider = self._resolved(best.hypothesis, best, budget)
             # Growth that costs little is tried on less of a promise.
             promise = worthwhile * min(1, (wider.hypothesis.size / constants.MOST_EXACT) ** 2)
-            is_full = best.hypothesis.size >= largest_size(self._task, best.point, budget, best.hypothesis) - 1
+            is_full = self._is_full(best, budget)
             should_grow = is_paying and wider.gain > promise and not is_full
             trial = None
             if best.model.is_exact or not is_full:  # else a component would only shuffle the functions
@@ -279,8 +276,6 @@ class Search:
                 is_paying = self.gain(best, trial) > worthwhile
                 if self.gain(best, trial) < -worthwhile:
                     continue
-                if trial.model.is_exact and best.model.beliefs:
-                    self._coarser_unknowns = best.model.unknowns(best.point.values)
             else:
                 best.is_cut_short = is_paying and wider.lost > worthwhile
                 break
