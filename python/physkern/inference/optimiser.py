@@ -57,9 +57,11 @@ def minimise[T: Trial](
         curvatures, directions = np.linalg.eigh(hessian * np.outer(movable, movable))
         curvatures = np.maximum(curvatures, _LEAST_CURVATURE)
         along = (gradient * movable) @ directions
+        # Directions of one curvature are any basis of their span, so they share a slope.
+        slopes = np.sqrt(np.isclose(curvatures[:, None], curvatures, rtol=1e-3) @ along**2)
         while True:
             # Damping each direction by its own slope caps the step along it, and leaves well-curved ones alone.
-            step = -along / np.maximum(curvatures, abs(along) / radius)
+            step = -along / np.maximum(curvatures, slopes / radius)
             promised = -(along @ step + curvatures @ step**2 / 2)
             is_hopeless = radius == constants.LONGEST_STEP and best.value - constants.HOPE * promised > rival
             if not promised > tolerance or radius < _SMALLEST_RADIUS or is_hopeless:
