@@ -169,3 +169,12 @@ def test_draws_move_a_source_whose_place_is_unknown():
     model = pk.PhysicsInformedRegressor(200 * pk.laplacian(2), domain=ISLAND, source=well)
     std = model.fit(X, head(X) + rng.normal(0, 0.02, len(X))).predict(points, return_std=True)[1]
     np.testing.assert_allclose(model.sample_fields(2000, 0)(points).std(axis=1), std, rtol=0.1)
+
+
+def test_a_rate_of_the_wrong_sign_is_reported():
+    island = pk.Ball([0, 0], 1000)
+    X = island.scatter(30)
+    heads = 100 + 0.6 * np.log(np.hypot(*X.T) / 1000) + np.random.default_rng(0).normal(0, 0.02, 30)
+    well = pk.Unknown("rate", 0, 5000) * pk.point_source(0, 0)
+    with pytest.warns(pk.RangeWarning, match="check its sign"):
+        pk.PhysicsInformedRegressor(-400 * pk.laplacian(2), source=well, domain=island).fit(X, heads)

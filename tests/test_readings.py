@@ -247,3 +247,13 @@ def test_bad_readings_are_named_and_the_last_fit_survives(call, message):
     with pytest.raises(ValueError, match=message):
         call(model, X, y)
     np.testing.assert_array_equal(model.predict(X), before)
+
+
+def test_blunders_that_lie_close_together_do_not_vouch_for_each_other():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.random((170, 2))
+        y = np.sin(3 * X[:, 0]) * np.cos(2 * X[:, 1]) + rng.normal(0, 0.02, 170)
+        bad = np.argsort(np.hypot(*(X - 0.5).T))[[0, 4, 12]]
+        y[bad] += [1.5, 5, -5]
+        assert set(bad) <= set(Regressor().fit(X, y).outliers_)

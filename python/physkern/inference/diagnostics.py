@@ -46,8 +46,8 @@ def complaints(best: Candidate, detail: float) -> Iterator[Complaint]:
 
 def ends_of_ranges(unknowns: Iterable[Bounds], values: Mapping[str, float]) -> Iterator[Complaint]:
     for name, low, high in unknowns:
-        if np.isclose(values[name], [low, high], rtol=1e-9, atol=0).any():
-            message = f"the unknown {name!r} is at the end of its range, {values[name]:g}; widen the range"
+        if np.isclose(values[name], [low, high], rtol=1e-9, atol=1e-9 * (high - low) * (low <= 0)).any():
+            message = f"the unknown {name!r} is at the end of its range, {values[name]:g}; check its sign, or widen it"
             yield Complaint(message, RangeWarning)
 
 

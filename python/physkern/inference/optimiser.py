@@ -57,8 +57,9 @@ def minimise[T: Trial](
         curvatures, directions = np.linalg.eigh(hessian * np.outer(movable, movable))
         curvatures = np.maximum(curvatures, _LEAST_CURVATURE)
         along = (gradient * movable) @ directions
-        # Directions of one curvature are any basis of their span, so they share a slope.
-        slopes = np.sqrt(np.isclose(curvatures[:, None], curvatures, rtol=1e-3) @ along**2)
+        # Directions of one curvature are any basis of their span, so they share their typical slope.
+        is_alike = np.isclose(curvatures[:, None], curvatures, rtol=1e-3)
+        slopes = np.sqrt(is_alike @ along**2 / is_alike.sum(axis=1))
         while True:
             # Damping each direction by its own slope caps the step along it, and leaves well-curved ones alone.
             step = -along / np.maximum(curvatures, slopes / radius)

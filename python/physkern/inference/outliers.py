@@ -104,9 +104,9 @@ class Verdict(NamedTuple):
         # A row in the fit has bent the prior its way, so it is tried aside, unless a sharper one has passed that trial.
         is_tried = self.aside | (abs(judged.scores) <= abs(judged.scores[self.cleared]).max(initial=0))
         is_real = self.cleared | is_borne_out | (judged.scores**2 <= limit**2 * np.where(is_tried, doubts, 1))
-        # What a fit says of the field's bends is no defence while that fit still holds a blunder.
+        # While a fit still holds a blunder, neither its bends nor the rows that it makes loud are a defence.
         if (~is_real & ~self.aside).any():
-            is_real &= ~(is_far & self.aside) | is_borne_out
+            is_real &= ~(is_far & self.aside)
         may_have_outliers = count > _NEIGHBOURS and np.count_nonzero(~is_real) < count / 2
         return Verdict(~is_real & may_have_outliers, is_far & is_real & (self.aside | self.cleared), is_far)
 
@@ -186,6 +186,7 @@ def borne_out(loud: Rows, scores: np.ndarray, sample: Rows, count: int, aside: n
         within = _NEIGHBOURS * count / len(sample) * (distances / reach) ** points.shape[1]
     ranks = np.arange(1, others + 1)
     chances = scipy.special.gammainc(ranks, np.maximum(within, ranks) * len(loud) / count)
+    chances[within > 2 * ranks] = 1  # a real feature leaves few quiet rows among its own
     is_close = np.minimum.accumulate(chances[:, ::-1], axis=1)[:, ::-1] < constants.CHANCE / others / len(loud)
     ratios = scores[nearest] / scores[:, None]
     is_alike = (np.where(aside[:, None], abs(ratios), ratios) > _ALIKE) & (

@@ -34,7 +34,7 @@ def check(model: PhysicsInformedRegressor, X: Any, y: Any, *, sensors: Any = Non
     ----------
     model : PhysicsInformedRegressor
     X, y : tables
-        Those of the fit, whose outliers are marked.
+        Those of the fit, in its order; for a stream, its chunks joined. The outliers are marked by their positions.
     sensors : vector or None
         A label per row. Without it, the layout of the rows suggests them.
     target : int
