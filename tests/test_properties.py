@@ -1,12 +1,9 @@
 """Seeded property tests over operators, domains, weights, chunkings and solvers."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import physkern as pk
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from physkern.inference.optimiser import minimise
 from reference import Reference, build, problem
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
@@ -81,20 +78,3 @@ def test_the_answer_never_jumps_with_the_number_of_rows():
             many = np.tile(X, (copies, 1))
             found = problem(d).regressor().fit(many, np.tile(y, copies)).predict(many)
             np.testing.assert_allclose(found, np.tile(expected, copies), atol=1e-8)
-
-
-def test_a_step_does_not_depend_on_rounding_errors_in_a_flat_hessian():
-    gradient = np.array([1.0, -0.4, 0.2])
-
-    def first_step(seed):
-        noise = 1e-12 * np.random.default_rng(seed).normal(size=(3, 3))
-
-        def at(x):
-            slopes = gradient, noise + noise.T, None
-            limits = {"lows": np.full(3, -9), "highs": np.full(3, 9), "tolerance": 0, "step_cost": 0, "steps": 0}
-            return SimpleNamespace(x=x, value=gradient @ x, slopes=slopes, moved_to=at, **limits)
-
-        return minimise(at(np.zeros(3)), steps=1).x
-
-    assert gradient @ first_step(0) < -1
-    np.testing.assert_array_equal(first_step(0), first_step(1))

@@ -55,14 +55,11 @@ def minimise[T: Trial](
         hessian = _with_secants(hessian, visited[-1 - _SECANTS :])
         movable = ~(((best.x <= start.lows) & (gradient > 0)) | ((best.x >= start.highs) & (gradient < 0)))
         curvatures, directions = np.linalg.eigh(hessian * np.outer(movable, movable))
-        along = (gradient * movable) @ directions
-        # Directions of one curvature are any basis of their span, so they share their typical slope.
-        is_alike = np.isclose(curvatures[:, None], curvatures, rtol=1e-3, atol=1e-3)
-        slopes = np.sqrt(is_alike @ along**2 / is_alike.sum(axis=1))
         curvatures = np.maximum(curvatures, _LEAST_CURVATURE)
+        along = (gradient * movable) @ directions
         while True:
             # Damping each direction by its own slope caps the step along it, and leaves well-curved ones alone.
-            step = -along / np.maximum(curvatures, slopes / radius)
+            step = -along / np.maximum(curvatures, abs(along) / radius)
             promised = -(along @ step + curvatures @ step**2 / 2)
             is_hopeless = radius == constants.LONGEST_STEP and best.value - constants.HOPE * promised > rival
             if not promised > tolerance or radius < _SMALLEST_RADIUS or is_hopeless:
