@@ -257,3 +257,16 @@ def test_blunders_that_lie_close_together_do_not_vouch_for_each_other():
         bad = np.argsort(np.hypot(*(X - 0.5).T))[[0, 4, 12]]
         y[bad] += [1.5, 5, -5]
         assert set(bad) <= set(Regressor().fit(X, y).outliers_)
+
+
+def test_a_patch_does_not_pass_a_blunder_off_as_a_feature():
+    """So few rows show so fast a wave that only the equation can tell a blunder."""
+    (dt,), times = pk.partials("t"), np.linspace(0, 1, 300)[:, None]
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.random((70, 1))
+        y = np.cos(60 * X[:, 0]) + rng.normal(0, 0.02, 70)
+        y[:2] += [2.5, -3]
+        model = Regressor(dt**2 + 3600, domain=pk.Box([0], [1])).fit(X, y)
+        assert {0, 1} <= set(model.outliers_)
+        assert abs(model.predict(times) - np.cos(60 * times[:, 0])).max() < 0.1

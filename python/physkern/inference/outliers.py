@@ -26,16 +26,20 @@ _MAD = 1.4826  # standard deviations per median absolute deviation
 
 
 def threshold(outliers: int, rows: int) -> float:
-    """The size, in standard deviations, at which a blunder is as probable as a reading.
+    """The size, in standard deviations, at which a blunder is as probable as a reading."""
+    size = np.array(4.0)
+    for _ in range(3):
+        size = np.sqrt(_blunder_cost(size, outliers, rows))
+    return float(size)
+
+
+def _blunder_cost(size: np.ndarray, outliers: int, rows: int) -> np.ndarray:
+    """−2 log of the density of a blunder of this size, on the scale on which a reading costs the size squared.
 
     Blunders come at the rate seen so far, and their density is 1 / (2 |z| log(10) decades).
     """
-    odds, size = (outliers + 1) / max(rows, 2), 4.0
-    for _ in range(3):
-        size = math.sqrt(
-            2 * math.log(2 * size * math.log(10) * constants.OUTLIER_DECADES / math.sqrt(2 * math.pi) / odds)
-        )
-    return size
+    odds = (outliers + 1) / max(rows, 2)
+    return 2 * np.log(2 * size * math.log(10) * constants.OUTLIER_DECADES / math.sqrt(2 * math.pi) / odds)
 
 
 def robust_spread(residuals: np.ndarray) -> float:
@@ -82,46 +86,74 @@ class Verdict(NamedTuple):
     aside: np.ndarray
     cleared: np.ndarray  # that were aside, but belong to a real feature; they are not tried again
     surprising: np.ndarray  # whether they are aside or not
+    doubted: np.ndarray  # that any fit so far has put far off
+    condemned: np.ndarray  # that a retrial has set aside for good
 
     @classmethod
     def first(cls, instrument: Instrument) -> Verdict:
         nothing = np.zeros(len(instrument), bool)
         has_neighbours = instrument.is_at_points and instrument.rows.covariates is None
-        return cls(gross(instrument.rows) if has_neighbours else nothing, nothing, nothing)
+        return cls(gross(instrument.rows) if has_neighbours else nothing, nothing, nothing, nothing, nothing)
+
+    def condemning(self, rows: np.ndarray) -> Verdict:
+        return self._replace(aside=self.aside | rows, condemned=self.condemned | rows)
 
     def after(self, point: Point, index: int, instrument: Instrument, leniency: float) -> Verdict:
         """The next verdict, from a fit that was made without the rows that this one sets aside."""
-        judged, count = _judge(point, index, instrument, self.aside), len(instrument)
+        judged, count = judge(point, index, instrument, self.aside), len(instrument)
         limit = leniency * threshold(int(self.aside.sum()), count * len(point.noise))
-        is_far = abs(judged.scores) > limit
+        scores = judged.scores
+        is_far = abs(scores) > limit
         doubts = 1 + (constants.FIELD_TAILS - 1) * judged.of_field
         is_borne_out = np.zeros(count, bool)
         if is_far.any() and instrument.is_at_points and np.count_nonzero(~is_far) > _NEIGHBOURS:
-            rows, loud = instrument.rows, np.flatnonzero(abs(judged.scores) > constants.LOUD)
-            roughness = _roughness(rows, judged.values, judged.fitted, is_far) / judged.variances[is_far]
+            rows, loud = instrument.rows, np.flatnonzero(abs(scores) > constants.LOUD)
+            variances = judged.of_the_worst(judged.variances)[is_far]
+            roughness = _roughness(rows, judged.values, judged.fitted, is_far) / variances
             doubts[is_far] += np.minimum(roughness, constants.MOST_ROUGHNESS)
-            is_borne_out[loud] = borne_out(rows.take(loud), judged.scores[loud], rows, count, self.aside[loud])
+            is_borne_out[loud] = borne_out(rows.take(loud), scores[loud], rows, count, self.aside[loud])
         # A row in the fit has bent the prior its way, so it is tried aside, unless a sharper one has passed that trial.
-        is_tried = self.aside | (abs(judged.scores) <= abs(judged.scores[self.cleared]).max(initial=0))
-        is_real = self.cleared | is_borne_out | (judged.scores**2 <= limit**2 * np.where(is_tried, doubts, 1))
+        is_tried = self.aside | (abs(scores) <= abs(scores[self.cleared]).max(initial=0))
+        is_real = self.cleared | is_borne_out | (scores**2 <= limit**2 * np.where(is_tried, doubts, 1))
         # While a fit still holds a blunder, neither its bends nor the rows that it makes loud are a defence.
         if (~is_real & ~self.aside).any():
             is_real &= ~(is_far & self.aside)
+        is_real &= ~self.condemned
         may_have_outliers = count > _NEIGHBOURS and np.count_nonzero(~is_real) < count / 2
-        return Verdict(~is_real & may_have_outliers, is_far & is_real & (self.aside | self.cleared), is_far)
+        return Verdict(
+            aside=~is_real & may_have_outliers,
+            cleared=is_far & is_real & (self.aside | self.cleared),
+            surprising=is_far,
+            doubted=self.doubted | (abs(scores) > constants.SHARPEST / 2),
+            condemned=self.condemned,
+        )
 
 
-class _Judgement(NamedTuple):
-    """Of each row's distance from what the others predict. With several targets, that of the worst."""
+class Judgement(NamedTuple):
+    """Of each row's distance from what the others predict. Arrays have a column per target."""
 
-    scores: np.ndarray  # in standard deviations
-    variances: np.ndarray
-    of_field: np.ndarray  # its share of those
-    values: np.ndarray  # the readings, about the same level as the fit and with a column per target
+    values: np.ndarray  # the readings, about the same level as the fit
     fitted: np.ndarray
+    distances: np.ndarray  # in standard deviations
+    variances: np.ndarray
+    of_field: np.ndarray  # its share of those, which all targets have in common
+
+    @property
+    def scores(self) -> np.ndarray:
+        """The distance of each row's worst target."""
+        return self.of_the_worst(self.distances)
+
+    def of_the_worst(self, array: np.ndarray) -> np.ndarray:
+        return array[np.arange(len(array)), abs(self.distances).argmax(axis=1)]
+
+    def costs(self, outliers: int) -> np.ndarray:
+        """−2 log of each row's density: as a reading or as a blunder, whichever is the more probable."""
+        sizes = abs(self.distances)
+        as_blunders = _blunder_cost(np.maximum(sizes, 1), outliers, sizes.size)
+        return (np.minimum(sizes**2, as_blunders) + np.log(2 * np.pi * self.variances)).sum(axis=1)
 
 
-def _judge(point: Point, index: int, instrument: Instrument, aside: np.ndarray) -> _Judgement:
+def judge(point: Point, index: int, instrument: Instrument, aside: np.ndarray) -> Judgement:
     model = point.model
     kept = model.task.source.instruments[index]
     design = model.raw_design(instrument, point.values)
@@ -139,12 +171,10 @@ def _judge(point: Point, index: int, instrument: Instrument, aside: np.ndarray) 
     )
     # A row that was fitted has drawn the fit towards itself. With shared errors, that is only roughly known.
     spare = np.maximum(1 - of_fit / own, 0.5 if point.hypothesis.errors else 1e-6)
-    variances = np.outer(np.where(aside, own + of_fit, own / spare), point.noise)
-    scores = residuals / np.where(aside, 1, spare)[:, None] / np.sqrt(variances)
-    worst = np.arange(len(scores)), abs(scores).argmax(axis=1)
-    return _Judgement(
-        scores[worst], variances[worst], 1 - own * point.noise[worst[1]] / variances[worst], fitted + residuals, fitted
-    )
+    total = np.where(aside, own + of_fit, own / spare)
+    variances = np.outer(total, point.noise)
+    distances = residuals / np.where(aside, 1, spare)[:, None] / np.sqrt(variances)
+    return Judgement(fitted + residuals, fitted, distances, variances, 1 - own / total)
 
 
 def _roughness(rows: Rows, values: np.ndarray, fitted: np.ndarray, is_far: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from physkern.inference.model import Task
 from physkern.inference.objective import Candidate
 from physkern.inference.outliers import Verdict, borne_out, gross, range_gate, threshold
 from physkern.inference.problem import Problem
+from physkern.inference.retrial import retried, without
 from physkern.inference.search import Search
 from physkern.inference.source import HeldSource, RowSource
 from physkern.inference.spectra import Matern
@@ -46,31 +47,36 @@ def _of_held_rows(task: Task, searcher: Callable[[Task], Search], is_rough: bool
     search: Search | None = None
     best, reviews, is_final = None, 0, False
     while True:
-        kept = [each.take(np.flatnonzero(~own.aside)) for each, own in zip(instruments, verdicts, strict=True)]
-        earlier, search = search, searcher(replace(task, source=HeldSource(kept)))
+        earlier, search = search, searcher(without(task, [own.aside for own in verdicts]))
         best = search.resumed(earlier, best) if earlier and best and is_final else search.rough
         is_final |= search.is_direct
-        found, is_settled = _judged(best, instruments, verdicts, reviews, 1 if is_final else constants.ROUGH_LENIENCY)
+        leniency = 1 if is_final else constants.ROUGH_LENIENCY
+        verdicts, is_settled = _judged(best, instruments, verdicts, reviews, leniency)
         if is_settled and not is_final and not is_rough:
             best, reviews, is_final = search.run(), 0, True
             verdicts = [own._replace(cleared=np.zeros_like(own.aside)) for own in verdicts]
-            found, is_settled = _judged(best, instruments, verdicts, reviews, 1)
-        if is_settled:
+            verdicts, is_settled = _judged(best, instruments, verdicts, reviews, 1)
+        if not is_settled:
+            reviews += 1
+        elif not is_rough and (retrial := retried(task, searcher, best, verdicts)):
+            best, verdicts = retrial
+            reviews = 0
+        else:
             break
-        verdicts, reviews = found, reviews + 1
     aside = np.concatenate([own.aside for own in verdicts])
     numbers = np.concatenate([np.asarray(each.rows.numbers) for each in instruments])[aside]
-    surprising = np.concatenate([own.surprising for own in found])[~aside]
+    surprising = np.concatenate([own.surprising for own in verdicts])[~aside]
     return Outcome(search, best, np.sort(numbers[numbers >= 0]), np.flatnonzero(surprising))
 
 
 def _judged(
     best: Candidate, instruments: Sequence[Instrument], verdicts: list[Verdict], reviews: int, leniency: float
 ) -> tuple[list[Verdict], bool]:
-    """The next verdicts, and whether the last ones stand."""
+    """The next verdicts, and whether they set the same rows aside as the last ones. After a few reviews they must."""
     found = [verdicts[index].after(best.point, index, each, leniency) for index, each in enumerate(instruments)]
-    is_same = all(np.array_equal(new.aside, old.aside) for new, old in zip(found, verdicts, strict=True))
-    return found, is_same or reviews == constants.MOST_REVIEWS
+    if reviews == constants.MOST_REVIEWS:
+        found = [new._replace(aside=old.aside) for new, old in zip(found, verdicts, strict=True)]
+    return found, all(np.array_equal(new.aside, old.aside) for new, old in zip(found, verdicts, strict=True))
 
 
 def first_gate(problem: Problem, sample: Rows, heaviest: float) -> Gate:

@@ -116,10 +116,22 @@ class Search:
         self._last_exact = earlier._last_exact
         self._work = earlier._work
         self._is_spent = earlier._is_spent
-        known = {p.name: p.centre for p in noise_weights(self._task.source) if not p.spread}
-        best = descended(solvable(self._task, last.hypothesis.with_values(known), True, last.point))
+        best = descended(self._carried_over(last.hypothesis, last.point))
         is_distorted = (last.point.noise > constants.UNCHANGED_NOISE * best.point.noise).any()
         return self.run() if is_distorted else self.refined(best)
+
+    def rival_of(self, other: Candidate) -> Candidate:
+        """The same account for fewer rows, which may have no need of its patches."""
+        if self._chosen is not None:
+            return self.rough
+        starts = [other.hypothesis]
+        if other.hypothesis.patches:
+            starts.append(replace(other.hypothesis, waves=tuple(other.hypothesis.faces)))
+        return descended(_most_probable(self._carried_over(start, other.point) for start in starts))
+
+    def _carried_over(self, hypothesis: Hypothesis, near: Point) -> Candidate:
+        known = {p.name: p.centre for p in noise_weights(self._task.source) if not p.spread}
+        return solvable(self._task, hypothesis.with_values(known), True, near)
 
     def run(self) -> Candidate:
         if self.is_direct:
