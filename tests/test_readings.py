@@ -264,8 +264,8 @@ def test_a_patch_does_not_pass_a_blunder_off_as_a_feature():
     (dt,), times = pk.partials("t"), np.linspace(0, 1, 300)[:, None]
     for seed in range(20):
         rng = np.random.default_rng(seed)
-        X = rng.random((70, 1))
-        y = np.cos(60 * X[:, 0]) + rng.normal(0, 0.02, 70)
+        X = rng.random((90, 1))
+        y = np.cos(60 * X[:, 0]) + rng.normal(0, 0.02, 90)
         y[:2] += [2.5, -3]
         model = Regressor(dt**2 + 3600, domain=pk.Box([0], [1])).fit(X, y)
         assert {0, 1} <= set(model.outliers_)
