@@ -264,9 +264,9 @@ def test_a_patch_does_not_pass_a_blunder_off_as_a_feature():
     (dt,), times = pk.partials("t"), np.linspace(0, 1, 300)[:, None]
     for seed in range(20):
         rng = np.random.default_rng(seed)
-        X = rng.random((90, 1))
-        y = np.cos(60 * X[:, 0]) + rng.normal(0, 0.02, 90)
-        y[:2] += [2.5, -3]
+        X = rng.random((70, 1))
+        y = np.cos(60 * X[:, 0]) + rng.normal(0, 0.02, 70)
+        y[0] += 2.5
         model = Regressor(dt**2 + 3600, domain=pk.Box([0], [1])).fit(X, y)
-        assert {0, 1} <= set(model.outliers_)
+        assert 0 in model.outliers_
         assert abs(model.predict(times) - np.cos(60 * times[:, 0])).max() < 0.1

@@ -48,13 +48,15 @@ def minimise[T: Trial](
     if not len(start.x):
         start.converged = True
         return start
+    # Among equal curvatures, rounding errors would choose the directions.
+    tie_break = np.diag(np.linspace(0, _LEAST_CURVATURE, len(start.x)))
     for _ in range(steps):
         gradient, hessian, _ = best.slopes
         tolerance *= 2 ** min(1, start.step_cost / constants.MOST_WORK)  # costly steps must promise ever more
         visited.append((best.x, gradient))
         hessian = _with_secants(hessian, visited[-1 - _SECANTS :])
         movable = ~(((best.x <= start.lows) & (gradient > 0)) | ((best.x >= start.highs) & (gradient < 0)))
-        curvatures, directions = np.linalg.eigh(hessian * np.outer(movable, movable))
+        curvatures, directions = np.linalg.eigh(hessian * np.outer(movable, movable) + tie_break)
         curvatures = np.maximum(curvatures, _LEAST_CURVATURE)
         along = (gradient * movable) @ directions
         while True:
