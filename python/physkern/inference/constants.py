@@ -71,6 +71,7 @@ ROUGH_LENIENCY = 1.5  # of the threshold, beside a rough fit, whose residuals st
 LOUD = 2.5  # standard deviations, at which a neighbour bears a suspect out
 CHANCE = 0.05  # that independent errors put any loud rows as close together as those that pass for a real feature
 SHARPEST = 20.0  # standard deviations from a fit without them; rows on sharp features have reached 14
+OVERSHOOT = 1.5  # times a step, by which a row on it may differ from a smooth fit; an event decays from its peak
 GROSS = 6.0  # spreads of the neighbours, at which a row is held back before any fit
 SCREENED_ROWS = 1500  # of a sample, to which a first reference is fitted
 MOST_REVIEWS = 4  # nearly all verdicts stand after two; more only pass borderline rows back and forth

@@ -19,8 +19,6 @@ from physkern.support.rows import Rows
 
 _NEIGHBOURS = 8
 _MOST_NEIGHBOURS = 64
-_REACH = 4.0  # times the gap around a lone row, within which its neighbours lie on all sides of it
-_SAME = 0.1  # of the range around a row, within which two values are alike
 _ALIKE = 0.25  # of a row's error, that a witness has
 _MAD = 1.4826  # standard deviations per median absolute deviation
 
@@ -108,10 +106,14 @@ class Verdict(NamedTuple):
         is_borne_out = np.zeros(count, bool)
         if is_far.any() and instrument.is_at_points and np.count_nonzero(~is_far) > _NEIGHBOURS:
             rows, loud = instrument.rows, np.flatnonzero(abs(scores) > constants.LOUD)
-            variances = judged.of_the_worst(judged.variances)[is_far]
-            roughness = _roughness(rows, judged.values, judged.fitted, is_far) / variances
+            variances = judged.of_the_worst(judged.variances)
+            roughness = _roughness(rows, judged.fitted, is_far) / variances[is_far]
             doubts[is_far] += np.minimum(roughness, constants.MOST_ROUGHNESS)
+            # However it bends, a field differs from its fit by no more than it varies.
+            spreads = judged.values[~is_far].var(axis=0) / judged.variances
+            doubts = np.minimum(doubts, 1 + judged.of_the_worst(spreads))
             is_borne_out[loud] = borne_out(rows.take(loud), scores[loud], rows, count, self.aside[loud])
+            is_borne_out |= on_a_step(point, instrument, judged, is_far)
         # A row in the fit has bent the prior its way, so it is tried aside, unless a sharper one has passed that trial.
         is_tried = self.aside | (abs(scores) <= abs(scores[self.cleared]).max(initial=0))
         is_real = self.cleared | is_borne_out | (scores**2 <= limit**2 * np.where(is_tried, doubts, 1))
@@ -177,21 +179,37 @@ def judge(point: Point, index: int, instrument: Instrument, aside: np.ndarray) -
     return Judgement(fitted + residuals, fitted, distances, variances, 1 - own / total)
 
 
-def _roughness(rows: Rows, values: np.ndarray, fitted: np.ndarray, is_far: np.ndarray) -> np.ndarray:
-    """The variance of the fit about a plane, over the sound rows around each far one. A fit errs where it bends."""
+def _around(rows: Rows, is_far: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest sound rows to each far one, and the offsets to them."""
     points, sound = _scaled(rows, rows), np.flatnonzero(~is_far)
-    distances, nearest = scipy.spatial.KDTree(points[sound]).query(points[is_far], min(_MOST_NEIGHBOURS, len(sound)))
-    # Around a lone row they must lie on all sides, if the field shows a value like its own there.
-    is_around = distances < _REACH * distances[:, :1]
-    gaps = abs(fitted[sound[nearest]] - values[is_far, None]).max(axis=2)
-    least, most = np.where(is_around, gaps, np.inf).min(axis=1), np.where(is_around, gaps, 0).max(axis=1)
-    is_around &= (least < _SAME * most)[:, None]
-    is_around[:, : _NEIGHBOURS + 2 * (len(rows.x) - 1)] = True
-    offsets = points[sound[nearest]] - points[is_far, None]
-    planes = is_around[:, :, None] * np.concatenate([np.ones((*nearest.shape, 1)), offsets], axis=2)
-    around = is_around[:, :, None] * fitted[sound[nearest]]
-    squares = ((around - planes @ (np.linalg.pinv(planes) @ around)) ** 2).sum(axis=1)
-    return squares.min(axis=1) / is_around.sum(axis=1)
+    ranks = range(1, min(count, len(sound)) + 1)
+    nearest = sound[scipy.spatial.KDTree(points[sound]).query(points[is_far], ranks)[1]]
+    return nearest, points[nearest] - points[is_far, None]
+
+
+def _roughness(rows: Rows, fitted: np.ndarray, is_far: np.ndarray) -> np.ndarray:
+    """The variance of the fit about a plane, over the sound rows around each far one. A fit errs where it bends."""
+    nearest, offsets = _around(rows, is_far, _NEIGHBOURS + 2 * (len(rows.x) - 1))
+    planes = np.concatenate([np.ones((*nearest.shape, 1)), offsets], axis=2)
+    around = fitted[nearest]
+    return ((around - planes @ (np.linalg.pinv(planes) @ around)) ** 2).mean(axis=1).min(axis=1)
+
+
+def on_a_step(point: Point, instrument: Instrument, judged: Judgement, is_far: np.ndarray) -> np.ndarray:
+    """A mask of the far rows that err by little more than the field changes across the gap in which they lie.
+
+    A spectrum spreads that change over the gap. Only an equation can tell where in it the field really steps.
+    """
+    mask = np.zeros(len(is_far), bool)
+    if point.hypothesis.beliefs or not instrument.is_at_points or is_far.all() or not is_far.any():
+        return mask
+    nearest, offsets = _around(instrument.rows, is_far, _MOST_NEIGHBOURS)
+    sides = np.concatenate([offsets >= 0, offsets <= 0], axis=2)
+    ends = judged.fitted[np.take_along_axis(nearest, sides.argmax(axis=1), axis=1)]  # the nearest on each side
+    errors = abs(judged.values - judged.fitted)[is_far]
+    is_near = abs(judged.distances[is_far]) < constants.LOUD
+    mask[is_far] = ((errors < constants.OVERSHOOT * np.ptp(ends, axis=1)) | is_near).all(axis=1)
+    return mask
 
 
 def borne_out(loud: Rows, scores: np.ndarray, sample: Rows, count: int, aside: np.ndarray) -> np.ndarray:
