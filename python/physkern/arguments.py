@@ -96,14 +96,16 @@ class Arguments:
 
     def fit(self, rows: RowSet, columns: Names) -> Fit | CoupledFit:
         if self._linear() is None:
-            return self._coupled(rows, columns).solved()
+            return CoupledFit.of(*self._coupled(rows, columns, _listed(self.observed)), rows)
         return Fit.of(self._request(rows, columns), rows)
 
     def fit_readings(
         self, readings: Sequence[Readings], stated: StatedReadings
     ) -> tuple[Fit | CoupledFit, Covariates | None]:
         if self._linear(readings) is None:
-            return replace(self._coupled(stated, stated.names), accepts_rows=False).solved(), None
+            measured, at_points = stated.at_points()
+            observed = measured if self.observed is None else _listed(self.observed)
+            return CoupledFit.of_instruments(*self._coupled(stated, stated.names, observed), at_points), None
         request = self._request(stated, stated.names)
         instruments, covariates = stated.instruments(request.problem.axes, request.problem.domain, request.is_robust)
         problem = replace(request.problem, observed=tuple(instrument.operator for instrument in instruments))
@@ -114,7 +116,8 @@ class Arguments:
     def begin(self, rows: RowSet, columns: Names) -> Fit | CoupledFit:
         """Starts a stream from its first chunk."""
         if self._linear() is None:
-            return self._coupled(rows, columns)
+            request, system = self._coupled(rows, columns, _listed(self.observed))
+            return CoupledFit(request, system).extended(request, system, rows)
         request = self._request(rows, columns)
         return Fit(request).extended(request, rows)
 
@@ -122,7 +125,8 @@ class Arguments:
         """Adds a chunk. The request is reused if the arguments are as `before`, since it costs more than few rows."""
         last = fit.request
         if isinstance(fit, CoupledFit):
-            return fit.extended(self._coupled(rows, columns, _covering(last.problem, rows, self.domain)))
+            earlier = last.problem if fit.tallies or self.domain is not None else _covering(last.problem, rows)
+            return fit.extended(*self._coupled(rows, columns, _listed(self.observed), earlier), rows)
         is_same = all(map(_is_unchanged, vars(before).values(), vars(self).values(), strict=True))
         if is_same and (rows.target_shape, rows.kinds) == (last.target_shape, last.problem.axes.kinds):
             return fit.extended(last, rows)
@@ -141,19 +145,16 @@ class Arguments:
                 return None
         return as_linear(self.operator, self.source, self.conditions, measured)
 
-    def _coupled(self, rows: RowSet | StatedReadings, columns: Names, earlier: Problem | None = None) -> CoupledFit:
+    def _coupled(
+        self, rows: RowSet | StatedReadings, columns: Names, observed: list[Any], earlier: Problem | None = None
+    ) -> tuple[Request, System]:
         request = self._request(rows, columns, earlier, without_physics=True)
         for name, default in _FOR_ONE_LINEAR_EQUATION.items():
             if not np.array_equal(getattr(self, name), default):
                 raise ValueError(f"{name} is for one linear equation; a system chooses its own settings")
-        if isinstance(rows, StatedReadings):
-            observed, instruments = rows.at_points()
-            observed = observed if self.observed is None else _listed(self.observed)
-        else:
-            observed, instruments = _listed(self.observed), ((rows.gather().copied(), False),)
         problem = request.problem
         system = System.checked(self.operator, self.source, self.conditions, observed, problem.domain, problem.axes)
-        return CoupledFit(request, system, instruments).checked()
+        return request, system
 
     def _request(
         self,
@@ -193,10 +194,10 @@ class Arguments:
         return Request(problem, settings, basis, solver, rows.target_shape, self.prior, noise, self.domain is None)
 
 
-def _covering(problem: Problem, rows: RowSet, given: Domain | None) -> Problem:
-    """A system holds all its rows, so a domain that was not given can grow with them."""
+def _covering(problem: Problem, rows: RowSet) -> Problem:
+    """While a system holds its rows, a domain that was not given can grow with them."""
     (lower, upper), domain = rows.bounds(), problem.domain
-    if given is not None or ((domain.lower <= lower) & (upper <= domain.upper)).all():
+    if ((domain.lower <= lower) & (upper <= domain.upper)).all():
         return problem
     box = Box.spanning(np.minimum(lower, domain.lower), np.maximum(upper, domain.upper), domain.kinds)
     return replace(problem, domain=box)

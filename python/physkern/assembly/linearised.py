@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from physkern.assembly.forms import Convolution, Form
-from physkern.assembly.sums import LeastSquares, boxes_fit, transforms_of
+from physkern.assembly.sums import LeastSquares, Sums, boxes_fit, transforms_of
 from physkern.model.operators import IDENTITY, Operator, Piece
 from physkern.spaces.basis import Basis
 from physkern.spaces.grids import on_grid
@@ -111,14 +111,35 @@ class Linearised:
         basis, rows = layout.basis, self.rows
         if not boxes_fit(basis) or len(self) <= 4 * len(self.parts) ** 2 or not self.parts:
             return self._by_features(layout)
-        fields = sorted({part.field for part in self.parts})
-        stop = layout.size if self.columns.any() else layout.slices[fields[-1]].stop
-        span = slice(layout.slices[fields[0]].start, stop)
-        within = [slice(own.start - span.start, own.stop - span.start) for own in (*layout.slices, layout.numbers)]
-        matrix = np.zeros((span.stop - span.start,) * 2, order="F")
         pairs = list(itertools.combinations_with_replacement(range(len(self.parts)), 2))
         products = [self.parts[a].multiplier * self.parts[b].multiplier for a, b in pairs]
         boxes = dict(zip(pairs, transforms_of(basis, rows, products, 2), strict=True))
+        span, matrix = self._matrix(layout, boxes)
+        products_with = self.transposed_times(layout, np.column_stack([self.columns, self.target]))
+        if self.columns.any():
+            matrix[layout.numbers.start - span.start :] = products_with[span, :-1].T
+        core.mirror_lower(matrix)
+        return Squares(span, matrix, products_with[span, -1], float(np.sum(rows.all_weights * self.target**2)))
+
+    def squares_from(self, sums: Sums, layout: Layout) -> Squares:
+        """The same over other rows, from the sums of their targets. The multipliers must be the same at every row."""
+        basis, factors = layout.basis, [float(part.multiplier[0]) for part in self.parts]
+        pairs = itertools.combinations_with_replacement(range(len(self.parts)), 2)
+        span, matrix = self._matrix(layout, {(a, b): factors[a] * factors[b] * sums.of_weights for a, b in pairs})
+        core.mirror_lower(matrix)
+        rhs = np.zeros(layout.size)
+        for (field, piece, _), factor in zip(self.parts, factors, strict=True):
+            own = factor * piece.symbol(basis.omega) * basis.scale * basis.pick(sums.of_values)[:, 0]
+            rhs[layout.slices[field]] += layout.of_field(field, basis.to_real(own))
+        return Squares(span, matrix, rhs[span], float(sums.squares[0]))
+
+    def _matrix(self, layout: Layout, boxes: dict[tuple[int, int], np.ndarray]) -> tuple[slice, np.ndarray]:
+        """Its span, and its lower triangle among the fields. `boxes` has the sums for each pair of parts."""
+        basis, fields = layout.basis, sorted({part.field for part in self.parts})
+        stop = layout.size if self.columns.any() else layout.slices[fields[-1]].stop
+        span = slice(layout.slices[fields[0]].start, stop)
+        within = [slice(own.start - span.start, own.stop - span.start) for own in layout.slices]
+        matrix = np.zeros((span.stop - span.start,) * 2, order="F")
         symbols = [part.piece.symbol(basis.omega) * basis.scale for part in self.parts]
         for left, right in itertools.combinations_with_replacement(fields[::-1], 2):
             convolutions = [
@@ -128,13 +149,7 @@ class Linearised:
             ]
             block = Form(basis, [*convolutions]).lower() if left == right else unsymmetric(basis, convolutions)
             matrix[within[left], within[right]] = layout.of_field(right, layout.of_field(left, block), 1)
-
-        others = np.column_stack([self.columns, self.target])
-        products_with = self.transposed_times(layout, others)
-        if self.columns.any():
-            matrix[within[-1]] = products_with[span, :-1].T
-        core.mirror_lower(matrix)
-        return Squares(span, matrix, products_with[span, -1], float(np.sum(rows.all_weights * self.target**2)))
+        return span, matrix
 
     def transposed_times(self, layout: Layout, values: np.ndarray) -> np.ndarray:
         """The weighted sum of each feature times each column of values."""

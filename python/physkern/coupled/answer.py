@@ -12,6 +12,7 @@ import numpy as np
 from physkern.coupled.iteration import Settled, most_probable
 from physkern.coupled.start import probes
 from physkern.coupled.statement import Relation, System, place_of, rows_of
+from physkern.coupled.tallies import Tallies
 from physkern.inference.answer import Answer
 from physkern.inference.diagnostics import ends_of_ranges
 from physkern.inference.doubts import student_inflation
@@ -104,11 +105,18 @@ class SystemAnswer(Answer):
 class CoupledAnswer(SystemAnswer):
     """In one basis."""
 
-    def __init__(self, request: Request, system: System, readings: Sequence[Relation], observed: Any) -> None:
+    def __init__(
+        self,
+        request: Request,
+        system: System,
+        readings: Sequence[Relation],
+        observed: Any,
+        tallies: Tallies | None = None,
+    ) -> None:
         super().__init__(request, system)
-        iteration, settled = most_probable(system, readings, request.basis, request.is_robust)
+        iteration, settled = most_probable(system, readings, request.basis, request.is_robust, tallies)
         state = self._state = settled.state
-        count = sum(len(rows_of(each)) for each in readings)
+        count = iteration.review.count
         is_known = all(each.weight is not None for each in readings)
         inflation = 1.0 if is_known else student_inflation(count - settled.dimension - 1)
         posterior = self.posterior = CoupledPosterior(settled, observed, inflation)
@@ -120,11 +128,7 @@ class CoupledAnswer(SystemAnswer):
         self.complaints += ends_of_ranges(system.unknowns, self.unknowns)
         self.noise = {each.name: math.exp(-settled.mode.values[each.name]) for each in readings}  # at unit weight
         self.noise_ratios = noise_ratios(self.noise, readings, request.targets)
-        aside = (
-            np.asarray(rows_of(each).numbers)[own]
-            for each, own in zip(readings, iteration.review.suspects, strict=True)
-        )
-        self.outliers = np.unique(np.concatenate(list(aside)))
+        self.outliers = np.unique(np.concatenate([np.asarray(rows.numbers) for rows in iteration.review.aside]))
 
     def _residual_of(self, relation: Relation) -> tuple[float, float]:
         """Its root mean square, and that over the size of its terms. A lone derivative is set against its field."""

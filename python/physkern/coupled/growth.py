@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from physkern.assembly.linearised import Layout
-from physkern.assembly.sums import transforms_of
 from physkern.coupled.evidence import FieldPrior
 from physkern.coupled.measures import Measure
 from physkern.coupled.state import State
@@ -17,7 +16,6 @@ from physkern.spaces.basis import Basis, is_new, lexicographic
 from physkern.spaces.torus import Torus
 
 _REACH = 2  # of the candidates, over that of the basis
-_TOLERANCE = 1e-6
 
 
 def likely_basis(torus: Torus, prior: FieldPrior, values: Values, functions: float) -> Basis:
@@ -30,7 +28,12 @@ def likely_basis(torus: Torus, prior: FieldPrior, values: Values, functions: flo
 
 
 def needed_basis(
-    state: State, priors: Sequence[FieldPrior], values: Values, measures: Sequence[Measure], functions: float
+    state: State,
+    priors: Sequence[FieldPrior],
+    values: Values,
+    measures: Sequence[Measure],
+    functions: float,
+    ceiling: Basis | None,
 ) -> Basis:
     """The waves that would take the most from the objective, if each were the only one to move."""
     old = state.basis
@@ -39,19 +42,17 @@ def needed_basis(
         return likely
     even = functions ** (1 / old.torus.dimension)
     reach = np.maximum(np.ceil(_REACH * np.array(old.extent)), np.maximum(likely.extent, even))
+    reach = reach if ceiling is None else np.minimum(reach, ceiling.extent)
     box = Basis.box(old.torus, reach.astype(int).tolist())
     layout = Layout(box, list(map(state.system.depends, state.system.variables)))
     count = len(box.frequencies)
     pulls, curvatures = np.zeros((len(priors), count), complex), np.zeros((len(priors), count))
     for measure in (each for each in measures if not each.is_averaged):
-        rows, weight = measure.rows, math.exp(values[measure.name])
-        parts = state.linearised(measure.relation, rows).parts
-        residuals = state.residuals(measure.relation, rows)
-        sums = box.pick(transforms_of(box, rows, [part.multiplier * residuals for part in parts], 1, _TOLERANCE))
-        for (field, piece, multiplier), own in zip(parts, sums.T, strict=True):
-            symbol = piece.symbol(box.omega)
-            pulls[field] += weight * box.scale * symbol * own
-            curvatures[field] += weight * float(np.sum(rows.all_weights * multiplier**2)) * abs(symbol) ** 2
+        weight = math.exp(values[measure.name])
+        for pull in measure.pulls(state, box):
+            symbol = pull.part.piece.symbol(box.omega)
+            pulls[pull.part.field] += weight * box.scale * symbol * pull.sums
+            curvatures[pull.part.field] += weight * pull.weight * abs(symbol) ** 2
 
     coefficients, merits = box.to_complex(state.in_basis(box).coefficients), np.zeros(count)
     for field, prior in enumerate(priors):

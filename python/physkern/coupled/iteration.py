@@ -18,6 +18,7 @@ from physkern.coupled.review import Review
 from physkern.coupled.state import State
 from physkern.coupled.statement import Relation, System, rows_of
 from physkern.coupled.steps import stepped
+from physkern.coupled.tallies import Tallies
 from physkern.inference import constants
 from physkern.inference.optimiser import minimise
 from physkern.inference.parameters import Parameter
@@ -45,21 +46,26 @@ class Settled(NamedTuple):
 
 class Iteration:
     def __init__(
-        self, system: System, readings: Sequence[Relation], sketches: Sequence[start.Sketch], modes: Basis | None
+        self,
+        system: System,
+        readings: Sequence[Relation],
+        sketches: Sequence[start.Sketch],
+        modes: Basis | None,
+        tallies: Tallies | None,
     ) -> None:
-        """The weight of readings is given if their noise is known."""
+        """The weight of readings is given if their noise is known. With tallies, their rows are only samples."""
+        self._tallies = tallies
+        self._ceiling = tallies.ceiling if tallies else None
         self._system = system
         self._modes = modes
         self._kept: dict[str, tuple[tuple[object, ...], Term]] = {}
-        self.review = Review(readings, [each.suspects for each in sketches])
+        self.review = Review(readings, sketches, tallies)
         self._rivals: dict[str, float] = {}
         self._unresolved: dict[str, float] = {}
-        dimension = system.domain.dimension
-        self._tuning = constants.MOST_TUNING[min(dimension, 3)]
-        self._budget = constants.SYSTEM_FUNCTIONS[min(dimension, 3)] // self._copies
-        self._count = sum(len(rows_of(each)) for each in readings)  # a smaller gain shows the mode to be near
-        order = max(relation.expression.order for relation in (*system.beliefs, *readings))
-        self._priors, self._values = start.first_priors(system, sketches, order)
+        self._tuning = constants.MOST_TUNING[min(system.domain.dimension, 3)]
+        self._budget = start.budget(system)
+        self._count = self.review.count  # a smaller gain shows the mode to be near
+        self._priors, self._values = start.first_priors(system, sketches)
         self._noise_priors = {each.name: -math.log(own.noise) for each, own in zip(readings, sketches, strict=True)}
         given = (each for each in (*readings, *system.beliefs) if each.weight is not None)
         self._given = {each.name: math.log(each.weight or 1) for each in given}
@@ -69,15 +75,9 @@ class Iteration:
         has_jumps = any(variable.definition is not None for variable in system.variables)
         self._functions_seen = min(max(functions, constants.FLUX_FUNCTIONS * has_jumps), self._budget // 2)
         first = constants.FIRST_OF_MANY if start.is_crowded(sketches) else self._functions_seen
-        torus = start.first_torus(system, sketches)
-        self._first_basis = modes or likely_basis(
-            torus, self._priors[0], self._values, min(first, self._functions_seen)
-        )
-
-    @property
-    def _copies(self) -> int:
-        """The count of fields that use the whole basis."""
-        return max(1, sum(bool(self._system.depends(variable).all()) for variable in self._system.variables))
+        torus = tallies.ceiling.torus if tallies else start.first_torus(system, sketches)
+        basis = modes or likely_basis(torus, self._priors[0], self._values, min(first, self._functions_seen))
+        self._first_basis = basis.intersection(tallies.ceiling) if tallies else basis
 
     def run(self, unseen_size: float) -> Settled:
         best = self._in_a_grown_basis(self._first_state(unseen_size))
@@ -102,7 +102,7 @@ class Iteration:
             wanted = size * constants.GROWTH
             measures = self._measures(best.state.basis)
             wanted = self._budget if wanted > 0.7 * self._budget else wanted
-            basis = needed_basis(best.state, self._priors, self._values, measures, wanted)
+            basis = needed_basis(best.state, self._priors, self._values, measures, wanted, self._ceiling)
             state, value, values = best.state, best.value, dict(self._values)
             worthwhile = constants.WORTHWHILE + constants.WORTHWHILE_PER_DIMENSION * best.dimension
             del best  # its matrices would double the memory
@@ -125,7 +125,7 @@ class Iteration:
         """The readings alone give the fields that they see, and then the equations give scales to the others."""
         system, readings = self._system, [each.relation._replace(rows=each.rows) for each in self.review.measures]
         state = start.first_state(system, self._first_basis, [*readings, *system.beliefs], unseen_size)
-        state = start.with_trends(state, readings) if (state.basis.torus.stretch < 2).any() else state
+        state = replace(state, trends=self._tallies.trends) if self._tallies else start.with_trends(state, readings)
         state, self._rivals = with_scanned_sources(state, readings)
         known = start.balanced(state, self._priors, self._values, readings, set())
         for _ in range(constants.MOST_LINEARISATIONS):
@@ -146,7 +146,7 @@ class Iteration:
             mode = minimise(self._mode(self._model(state, measures).with_numbers_held(), True), _FIRST_STEPS)
             self._values = dict(mode.values)
             state = stepped(state, mode, measures)[0]
-            state = state.in_basis(needed_basis(state, self._priors, self._values, measures, wanted))
+            state = state.in_basis(needed_basis(state, self._priors, self._values, measures, wanted, self._ceiling))
             state = stepped(state, self._mode(self._model(state, measures).with_numbers_held()), measures)[0]
         return state
 
@@ -267,14 +267,14 @@ class Iteration:
 
 
 def most_probable(
-    system: System, readings: Sequence[Relation], modes: Basis | None, is_robust: bool
+    system: System, readings: Sequence[Relation], modes: Basis | None, is_robust: bool, tallies: Tallies | None
 ) -> tuple[Iteration, Settled]:
     """Where the start of a field is a guess, each of several may lead to a solution of its own."""
     sizes = constants.UNSEEN_SIZES if start.stuck_at_zero(system, [*readings, *system.beliefs]) else (1.0,)
-    sketches = [start.sketch(system, rows_of(each), is_robust) for each in readings]
+    sketches = (tallies and tallies.sketches) or [start.sketch(system, rows_of(each), is_robust) for each in readings]
     found = []
     for size in sizes:
-        iteration = Iteration(system, readings, sketches, modes)
+        iteration = Iteration(system, readings, sketches, modes, tallies)
         try:
             found.append((iteration, iteration.run(size)))
         except ConvergenceError:

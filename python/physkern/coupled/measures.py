@@ -1,14 +1,14 @@
 """Where the squares of each relation are summed, and the term that this gives about a state."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from physkern.assembly.integrals import fading_nodes, nodes_of
-from physkern.assembly.linearised import Linearised, Squares, filtered, sums_against_tests
-from physkern.assembly.sums import boxes_fit
+from physkern.assembly.linearised import Linearised, Part, Squares, filtered, sums_against_tests
+from physkern.assembly.sums import boxes_fit, transforms_of
 from physkern.coupled.state import State
 from physkern.coupled.statement import Relation, System
 from physkern.solvers.dense import gram, product
@@ -16,9 +16,19 @@ from physkern.spaces.basis import Basis
 from physkern.support.rows import Rows
 
 AVERAGED = " on average"
+_PULL_TOLERANCE = 1e-6
 
 
-class Measure(NamedTuple):
+class Pull(NamedTuple):
+    """What the residuals r ask of the waves of one part, whose multiplier is m."""
+
+    part: Part
+    sums: np.ndarray  # Σ w m r e_k, for each frequency
+    weight: float  # Σ w m²
+
+
+@dataclass(frozen=True)
+class Measure:
     """A relation, and the rows over which its squares are summed; or against which its averages are taken."""
 
     name: str
@@ -33,6 +43,10 @@ class Measure(NamedTuple):
     def is_fixed(self, state: State) -> bool:
         """Whether its linearisation is the same at every state."""
         return self.relation.expression.is_linear and not state.numbers_in(self.relation)
+
+    def with_rows(self, rows: Rows) -> Measure:
+        """With more readings."""
+        return replace(self, rows=Rows.joined([self.rows, rows]), readings=self.readings + len(rows))
 
     def squares(self, state: State, linear: Linearised) -> Squares:
         if not self.is_averaged:
@@ -49,6 +63,13 @@ class Measure(NamedTuple):
         if self.is_averaged:
             return float(np.sum(sums_against_tests(state.basis, self.rows, [residuals]) ** 2))
         return float(np.sum(self.rows.all_weights * residuals**2))
+
+    def pulls(self, state: State, box: Basis) -> list[Pull]:
+        parts, weights = state.linearised(self.relation, self.rows).parts, self.rows.all_weights
+        residuals = state.residuals(self.relation, self.rows)
+        products = [part.multiplier * residuals for part in parts]
+        sums = box.pick(transforms_of(box, self.rows, products, 1, _PULL_TOLERANCE)).T
+        return [Pull(part, own, float(weights @ part.multiplier**2)) for part, own in zip(parts, sums, strict=True)]
 
     def force(self, state: State, linear: Linearised) -> np.ndarray:
         """Half the gradient of that, with the slopes of a linearisation about another state."""

@@ -8,55 +8,63 @@ import numpy as np
 
 from physkern.coupled.evidence import Mode
 from physkern.coupled.measures import Measure
+from physkern.coupled.start import Sketch
 from physkern.coupled.state import State
 from physkern.coupled.statement import Relation, rows_of
+from physkern.coupled.tallies import Tallies
 from physkern.inference import constants
 from physkern.inference.outliers import local_excess, threshold
+from physkern.support.rows import Rows
 
 
 class Review:
-    def __init__(self, readings: Sequence[Relation], suspects: Sequence[np.ndarray]) -> None:
-        """`suspects` has a mask of the rows for each kind of readings."""
-        self._readings = list(readings)
-        self.suspects = [mask.copy() for mask in suspects]
-        self.measures = self._measured()
+    """Its lists have an entry for each kind of readings. That of the measures is replaced whenever one changes."""
 
-    def _measured(self) -> list[Measure]:
-        measures = []
-        for relation, suspects in zip(self._readings, self.suspects, strict=True):
-            rows = rows_of(relation).take(np.flatnonzero(~suspects)) if suspects.any() else rows_of(relation)
-            measures.append(Measure(relation.name, relation, rows, len(rows)))
-        return measures
+    def __init__(self, readings: Sequence[Relation], sketches: Sequence[Sketch], tallies: Tallies | None) -> None:
+        self.measures: list[Measure] = []
+        self.aside: list[Rows] = []
+        for index, (relation, sketch) in enumerate(zip(readings, sketches, strict=True)):
+            if tallies is None:
+                rows = rows_of(relation)
+                kept = rows.take(np.flatnonzero(~sketch.suspects)) if sketch.suspects.any() else rows
+                self.measures.append(Measure(relation.name, relation, kept, len(kept)))
+                self.aside.append(rows.take(np.flatnonzero(sketch.suspects)))
+            else:
+                self.measures.append(tallies.measure(index, relation, sketch))
+                self.aside.append(tallies.screened[index].suspects)
+
+    @property
+    def count(self) -> int:
+        return sum(measure.readings for measure in self.measures) + sum(map(len, self.aside))
 
     def reweigh(self, state: State) -> bool:
         """Rows count for less where their neighbourhood is clearly noisier than the rest. Whether any is."""
-        changed = False
-        for index, (relation, suspects) in enumerate(zip(self._readings, self.suspects, strict=True)):
-            rows = rows_of(relation)
-            if relation.weight is None and len(rows) <= constants.MOST_BY_ROWS:
-                kept = np.flatnonzero(~suspects)
-                squares = (rows.all_weights * state.residuals(relation, rows) ** 2)[kept]
-                if (excess := local_excess(rows.take(kept), squares)) is not None:
-                    weights, changed = rows.all_weights, True
-                    weights[kept] /= excess
-                    self._readings[index] = relation._replace(rows=replace(rows, weights=weights))
-        self.measures = self._measured() if changed else self.measures
-        return changed
+        before = self.measures
+        for index, measure in enumerate(before):
+            relation, rows = measure.relation, measure.rows
+            if relation.weight is None and measure.readings == len(rows) <= constants.MOST_BY_ROWS:
+                squares = rows.all_weights * state.residuals(relation, rows) ** 2
+                if (excess := local_excess(rows, squares)) is not None:
+                    weighed = replace(rows, weights=rows.all_weights / excess)
+                    self._change(index, Measure(measure.name, relation, weighed, len(rows)))
+        return self.measures is not before
 
     def readmit(self, state: State, mode: Mode) -> bool:
         """The suspects that the physics bears out. Whether there were any."""
-        changed = False
-        for relation, suspects in zip(self._readings, self.suspects, strict=True):
-            if not len(places := np.flatnonzero(suspects)):
+        before = self.measures
+        for index, (measure, rows) in enumerate(zip(before, self.aside, strict=True)):
+            if not len(rows):
                 continue
-            rows = rows_of(relation).take(places)
-            variances = math.exp(-mode.values[relation.name]) / rows.all_weights
+            variances = math.exp(-mode.values[measure.name]) / rows.all_weights
             if len(rows) <= constants.START_ROWS:
-                features = state.linearised(relation, rows).features(state.layout)
+                features = state.linearised(measure.relation, rows).features(state.layout)
                 variances += constants.FIELD_TAILS * mode.factor.variances(features.T.copy("F"))
-            limit = threshold(len(places), len(suspects))
-            is_sound = state.residuals(relation, rows) ** 2 < limit**2 * variances
-            suspects[places[is_sound]] = False
-            changed |= bool(is_sound.any())
-        self.measures = self._measured() if changed else self.measures
-        return changed
+            limit = threshold(len(rows), len(rows) + measure.readings)
+            is_sound = state.residuals(measure.relation, rows) ** 2 < limit**2 * variances
+            if is_sound.any():
+                self._change(index, measure.with_rows(rows.take(np.flatnonzero(is_sound))))
+                self.aside[index] = rows.take(np.flatnonzero(~is_sound))
+        return self.measures is not before
+
+    def _change(self, index: int, measure: Measure) -> None:
+        self.measures = [*self.measures[:index], measure, *self.measures[index + 1 :]]

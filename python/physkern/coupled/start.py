@@ -13,6 +13,7 @@ from physkern.coupled.evidence import FieldPrior
 from physkern.coupled.state import State
 from physkern.coupled.statement import Relation, System, middles
 from physkern.data.instrument import Instrument
+from physkern.data.screening import Gate
 from physkern.inference import constants
 from physkern.inference.diagnostics import lost_detail
 from physkern.inference.hypothesis import Hypothesis
@@ -44,6 +45,7 @@ class Sketch(NamedTuple):
     hypothesis: Hypothesis
     functions: int
     suspects: np.ndarray  # a mask of the rows
+    gate: Gate  # for further rows
 
 
 def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
@@ -66,9 +68,11 @@ def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
     is_cut_short = best.is_cut_short and len(rows.x) > 1
     if len(best.hypothesis.components) > 1 and (is_cut_short or not _main_lines(best.hypothesis)):
         _, best, outliers, _ = fitted(False)
+    size = constants.ROUGH_LENIENCY * threshold(len(outliers), len(few))
+    gate = gate_about(best, size, np.inf) if is_robust else Gate.open(1)
     suspects = np.zeros(len(rows), bool)
-    if is_robust and len(few) < len(rows):
-        suspects[gate_about(best, 1.5 * threshold(len(outliers), len(few)), np.inf).suspects(rows)] = True
+    if len(few) < len(rows):
+        suspects[gate.suspects(rows)] = True
     suspects[outliers] = True
     noise = float(best.point.noise[0] * few.all_weights.mean())
     noise = max(noise, 1e-10 * float(rows.y[0].var() or np.mean(rows.y[0] ** 2.0) or 1) * few.all_weights.mean())
@@ -79,7 +83,13 @@ def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
     if lost_detail(best.point, best.is_cut_short):
         functions = max(functions, min(constants.MOST_EXACT, len(rows)))
     unexplained = noise / float(few.all_weights.mean() * few.y[0].var() + noise)
-    return Sketch(noise, unexplained, hypothesis, functions, suspects)
+    return Sketch(noise, unexplained, hypothesis, functions, suspects, gate)
+
+
+def budget(system: System) -> int:
+    """The most functions of the basis. Only the fields that depend on every axis use them all."""
+    copies = sum(bool(system.depends(variable).all()) for variable in system.variables)
+    return constants.SYSTEM_FUNCTIONS[min(system.domain.dimension, 3)] // max(copies, 1)
 
 
 def is_crowded(sketches: Sequence[Sketch]) -> bool:
@@ -118,11 +128,11 @@ def first_state(system: System, basis: Basis, relations: Sequence[Relation], uns
 
 
 def with_trends(state: State, readings: Sequence[Relation]) -> State:
-    """The slopes that best explain the linear readings. A steady flow is one in its stream function."""
+    """On a narrow torus, the slopes that best explain the linear readings, as a steady flow is in a stream function."""
     system = state.system
     linear = [(each, probes(system, each)) for each in readings if each.expression.is_linear]
     may_slope = np.transpose(list(map(system.depends, system.variables))) & ~system.domain.periodic[:, None]
-    if not linear or system.sources or not may_slope.any():
+    if not linear or system.sources or not may_slope.any() or (state.basis.torus.stretch >= 2).all():
         return state
     # Each kind counts alike. A field's own readings have a free level, and show the slope about their mean.
     sizes = [np.std(rows.y[0]) or 1.0 for _, rows in linear]
@@ -165,11 +175,12 @@ def probes(system: System, relation: Relation) -> Rows:
     return Rows.at(system.domain.scatter(_POINTS)) if relation.rows is None else relation.rows.sample(_POINTS)
 
 
-def first_priors(system: System, sketches: Sequence[Sketch], order: int) -> tuple[list[FieldPrior], dict[str, float]]:
-    """Each like the best sketch, of about unit variance and smooth enough for derivatives of this order; and values.
+def first_priors(system: System, sketches: Sequence[Sketch]) -> tuple[list[FieldPrior], dict[str, float]]:
+    """Each like the best sketch, of about unit variance and smooth enough for the derivatives in use; and values.
 
     Where lines carry most of the readings, what is left differs between them, and each sketch gives its own.
     """
+    order = max(each.order for each in (*system.observed, *(belief.expression for belief in system.beliefs)))
     best = min(sketches, key=lambda each: each.unexplained)
     richest = max((each.hypothesis for each in sketches), key=lambda own: len(_main_lines(own)))
     parts = [_in_its_units(richest, line) for line in _main_lines(richest)]

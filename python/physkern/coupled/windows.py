@@ -27,21 +27,13 @@ from physkern.support.rows import Rows
 from physkern.support.threads import in_parallel
 
 
-def answered(request: Request, system: System, readings: Sequence[Relation], observed: Any) -> SystemAnswer:
-    if windows := _windows(request, system, readings):
-        return WindowedSystem(request, system, readings, observed, windows)
-    return CoupledAnswer(request, system, readings, observed)
-
-
-def _windows(request: Request, system: System, readings: Sequence[Relation]) -> list[Window]:
+def windows_for(request: Request, system: System, record: Record) -> list[Window]:
     """Those that the longest kind of readings calls for. Gauged axes stay whole, or constants would jump."""
-    rows = max(map(rows_of, readings), key=len)
     largest = 1 / 2 if system.domain.dimension == 1 else constants.CLEAR_SHARE
-    is_long = len(rows) * largest > constants.WINDOW_ROWS
+    is_long = len(record) * largest > constants.WINDOW_ROWS
     if not (is_long and request.may_split) or system.sources or system.gauged_axes.all():
         return []
     request = replace(request, target_shape=())
-    record = Record.held(replace(rows, target_shape=()), np.inf, False)
     rough = rough_answer(request, record)
     if not rough.detail and rough.decided_turns.max() < constants.LONG_TURNS:
         return []

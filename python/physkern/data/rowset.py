@@ -107,6 +107,16 @@ class MeasuredRows(_Changed):
         super().__init__(rows, _without_nan, rows.target_shape)
 
 
+def measured_column(rows: Rows, target: int) -> Rows:
+    """One target, with no weight where it is NaN."""
+    return _without_nan(replace(rows, y=[rows.y[target]], target_shape=()))
+
+
+class MeasuredColumn(_Changed):
+    def __init__(self, rows: RowSet, target: int) -> None:
+        super().__init__(rows, functools.partial(measured_column, target=target), ())
+
+
 def _after[Result](change: Callable[[Rows], Rows], work: Callable[[Rows], Result], rows: Rows) -> Result:
     return work(change(rows))
 

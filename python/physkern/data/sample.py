@@ -36,7 +36,7 @@ class Sample:
         rng = np.random.default_rng(total)
         parts = []
         for part, offset in ((self, 0), (other, self.drawn_from)):
-            kept = min(1, SAMPLE_ROWS / total) / min(1, SAMPLE_ROWS / part.drawn_from)
+            kept = max(part.drawn_from, SAMPLE_ROWS) / max(total, SAMPLE_ROWS)
             parts.append(part.rows.take(np.flatnonzero(rng.random(len(part.rows)) < kept)).renumbered(offset))
         return Sample(Rows.joined(parts), total)
 

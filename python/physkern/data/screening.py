@@ -24,6 +24,10 @@ class Gate:
     reference: Callable[[Rows], np.ndarray] | None = None
     heaviest: float = np.inf
 
+    @classmethod
+    def open(cls, targets: int) -> Gate:
+        return cls(np.full(targets, np.inf), np.zeros(targets))
+
     def excesses(self, rows: Rows) -> np.ndarray:
         """Each row's largest residual as a multiple of its limit, with its sign."""
         residuals = rows.values - self.centre

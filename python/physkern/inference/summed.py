@@ -46,7 +46,7 @@ class Summed:
         sample = own if earlier is None or earlier.sample is None else earlier.sample + own
         heaviest = request.heaviest(sample)
         reference = own.rows if len(own.rows) >= constants.SCREENED_ROWS else sample.rows
-        gate = Gate(np.full(request.targets, np.inf), np.zeros(request.targets))
+        gate = Gate.open(request.targets)
         if request.is_robust and len(reference):
             gate = first_gate(request.problem, reference, heaviest)
         added = rows.screened(gate, basis, tolerance, heaviest)
