@@ -117,11 +117,15 @@ def test_the_heat_flux_through_two_layers():
     (d,), x, points = pk.partials("x"), np.linspace(0, 1, 12), np.linspace(0, 1, 41)
     k = 1 + 4 * pk.coefficient(lambda X: 1.0 * (X[:, 0] < 0.4))
     flux, wall = 10 / (0.4 / 5 + 0.6), lambda x: np.where(x < 0.4, x / 5, 0.08 + x - 0.4)
-    model = pk.PhysicsInformedRegressor(d * k * d).fit(
-        x, 10 - flux * wall(x) + np.random.default_rng(5).normal(0, 0.02, 12)
-    )
-    np.testing.assert_allclose(model.predict(points), 10 - flux * wall(points), atol=0.05)
-    np.testing.assert_allclose(model.predict(points, operator=-k * d), flux, rtol=0.015)
+    errors = []
+    for seed in range(8):
+        model = pk.PhysicsInformedRegressor(d * k * d)
+        model.fit(x, 10 - flux * wall(x) + np.random.default_rng(seed).normal(0, 0.02, 12))
+        np.testing.assert_allclose(model.predict(points), 10 - flux * wall(points), atol=0.05)
+        mean, std = model.predict(points, return_std=True, operator=-k * d)
+        assert (abs(mean - flux) < 2.5 * std).all()
+        errors.append(abs(mean / flux - 1).max())
+    assert np.sqrt(np.mean(np.square(errors))) < 0.01
 
 
 def test_a_map_of_recharge():

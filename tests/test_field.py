@@ -197,6 +197,15 @@ def test_format_3_still_opens():
     assert np.isnan(system.grid(3, 3)[0, 0]).all()
 
 
+def test_format_4_still_opens():
+    """It holds 1 + √2 (2 cos θ + 3 sin θ), with its second axis stretched around 0.5."""
+    points = pk.Box([0, 0], [1, 2]).scatter(20)
+    here, first, last = (np.arcsinh((at - 0.5) / 0.05) for at in (points[:, 1], 0, 2))
+    phases = 2 * np.pi * ((points[:, 0] - 0.5) / 1.5 + 2 * ((here - first) / (last - first) - 0.5) / 1.2)
+    field = pk.Field.load(Path(__file__).parent / "data" / "format_4.npz")
+    np.testing.assert_allclose(field(points), 1 + np.sqrt(2) * (2 * np.cos(phases) + 3 * np.sin(phases)))
+
+
 @pytest.mark.parametrize("name", ["windows", "system"])
 def test_a_file_that_lacks_an_array_is_refused(name, tmp_path):
     whole = Path(__file__).parent / "data" / f"format_3_{name}.npz"

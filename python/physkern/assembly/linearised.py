@@ -1,6 +1,7 @@
 """A linear relation between several fields and some numbers, at points; and its mean square as a matrix."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from physkern.assembly.sums import LeastSquares, Sums, boxes_fit, transforms_of
 from physkern.model.operators import IDENTITY, Operator, Piece
 from physkern.spaces.basis import Basis
 from physkern.spaces.grids import on_grid
+from physkern.spaces.warps import Orders, Warp
 from physkern.support.memory import row_blocks
 from physkern.support.native import core
 from physkern.support.rows import Rows
@@ -85,6 +87,17 @@ class Linearised:
     def take(self, at: np.ndarray | slice) -> Linearised:
         parts = [part._replace(multiplier=part.multiplier[at]) for part in self.parts]
         return Linearised(self.rows.take(at), parts, self.columns[at], self.target[at])
+
+    def warped(self, warp: Warp) -> Linearised:
+        """The same relation, between fields that are waves in stretched coordinates."""
+        if not warp:
+            return self
+        multipliers: dict[tuple[int, Orders], np.ndarray] = defaultdict(lambda: np.zeros(len(self)))
+        for field, piece, multiplier in self.parts:
+            for orders, factor in warp.chain(piece, self.rows).items():
+                multipliers[field, orders] += multiplier * factor
+        parts = [Part(field, Piece((), {orders: 1.0}), own) for (field, orders), own in multipliers.items()]
+        return replace(self, rows=warp.forward(self.rows), parts=parts)
 
     def features(self, layout: Layout) -> np.ndarray:
         features, rows = np.zeros((len(self), layout.size), order="F"), replace(self.rows, weights=None)

@@ -12,6 +12,7 @@ import numpy as np
 from physkern.coupled import start
 from physkern.coupled.evidence import LinearModel, Mode, Term, solvable
 from physkern.coupled.growth import likely_basis, needed_basis
+from physkern.coupled.layers import sketched
 from physkern.coupled.measures import AVERAGED, Measure, are_fixed, of_beliefs
 from physkern.coupled.places import with_scanned_sources
 from physkern.coupled.review import Review
@@ -113,7 +114,8 @@ class Iteration:
                 self._values = values
                 del best
                 return self._settled(state)
-            if best.value > value - worthwhile:
+            is_costly = best.state.layout.size > constants.ROUGH_FUNCTIONS
+            if value - best.value < max(worthwhile, is_costly * constants.SETTLED_PER_DIMENSION * best.dimension):
                 break
         return best
 
@@ -271,7 +273,11 @@ def most_probable(
 ) -> tuple[Iteration, Settled]:
     """Where the start of a field is a guess, each of several may lead to a solution of its own."""
     sizes = constants.UNSEEN_SIZES if start.stuck_at_zero(system, [*readings, *system.beliefs]) else (1.0,)
-    sketches = (tallies and tallies.sketches) or [start.sketch(system, rows_of(each), is_robust) for each in readings]
+    if tallies is None:
+        system, sketches = sketched(system, readings, is_robust, may_warp=modes is None)
+    else:
+        system = replace(system, warp=tallies.warp)
+        sketches = tallies.sketches or [start.sketch(system, rows_of(each), is_robust) for each in readings]
     found = []
     for size in sizes:
         iteration = Iteration(system, readings, sketches, modes, tallies)

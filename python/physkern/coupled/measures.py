@@ -61,14 +61,16 @@ class Measure:
         if not np.isfinite(residuals).all():
             return np.inf
         if self.is_averaged:
-            return float(np.sum(sums_against_tests(state.basis, self.rows, [residuals]) ** 2))
+            rows = state.system.warp.forward(self.rows)
+            return float(np.sum(sums_against_tests(state.basis, rows, [residuals]) ** 2))
         return float(np.sum(self.rows.all_weights * residuals**2))
 
     def pulls(self, state: State, box: Basis) -> list[Pull]:
-        parts, weights = state.linearised(self.relation, self.rows).parts, self.rows.all_weights
+        linear = state.linearised(self.relation, self.rows)
+        parts, weights = linear.parts, self.rows.all_weights
         residuals = state.residuals(self.relation, self.rows)
         products = [part.multiplier * residuals for part in parts]
-        sums = box.pick(transforms_of(box, self.rows, products, 1, _PULL_TOLERANCE)).T
+        sums = box.pick(transforms_of(box, linear.rows, products, 1, _PULL_TOLERANCE)).T
         return [Pull(part, own, float(weights @ part.multiplier**2)) for part, own in zip(parts, sums, strict=True)]
 
     def force(self, state: State, linear: Linearised) -> np.ndarray:
@@ -76,7 +78,7 @@ class Measure:
         residuals = state.residuals(self.relation, self.rows)
         if not np.isfinite(residuals).all():
             return np.full(state.layout.size, np.nan)
-        residuals = filtered(state.basis, self.rows, residuals) if self.is_averaged else residuals
+        residuals = filtered(state.basis, linear.rows, residuals) if self.is_averaged else residuals
         return linear.transposed_times(state.layout, residuals[:, None])[:, 0]
 
 
@@ -87,9 +89,10 @@ def of_beliefs(system: System, basis: Basis) -> list[Measure]:
         if (rows := relation.rows) is not None:
             measures.append(Measure(relation.name, relation, replace(rows, weights=np.full(len(rows), 1 / len(rows)))))
             continue
-        measures.append(Measure(relation.name, relation, nodes_of(basis, system.domain)))
+        measures.append(Measure(relation.name, relation, system.warp.back(nodes_of(basis, system.domain))))
         if boxes_fit(basis):
-            measures.append(Measure(relation.name + AVERAGED, relation, fading_nodes(basis, system.domain)))
+            nodes = system.warp.back(fading_nodes(basis, system.domain))
+            measures.append(Measure(relation.name + AVERAGED, relation, nodes))
     return measures
 
 

@@ -1,5 +1,6 @@
 """Where the iteration begins: a fit of each observed quantity alone, and scales that balance the equations."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ from physkern.inference.outliers import threshold
 from physkern.inference.parameters import Values, unknown_parameter, unknown_values
 from physkern.inference.problem import Problem
 from physkern.inference.resolution import crowding, ranked
+from physkern.inference.retrial import in_the_units_of_readings
 from physkern.inference.review import Outcome, gate_about, reviewed
 from physkern.inference.search import Search
 from physkern.inference.source import HeldSource
@@ -29,9 +31,11 @@ from physkern.inference.spectra import Component, Line, Matern
 from physkern.model.atoms import Variable
 from physkern.model.domains import Box
 from physkern.model.expressions import Expression
-from physkern.model.operators import Bounds
+from physkern.model.operators import IDENTITY, Bounds
+from physkern.results.field import Field
 from physkern.spaces.basis import Basis
 from physkern.spaces.torus import Torus
+from physkern.spaces.warps import Warp
 from physkern.support.rows import Rows
 
 _POINTS = 600  # at which the terms of an equation are sized
@@ -46,10 +50,13 @@ class Sketch(NamedTuple):
     functions: int
     suspects: np.ndarray  # a mask of the rows
     gate: Gate  # for further rows
+    field: Field  # in the stretched coordinates
+    value: float  # of the objective, with the cost of the outliers
 
 
 def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
-    spectrum, few = Matern("field", len(rows.x)), replace(rows, numbers=None).sample(constants.START_ROWS)
+    spectrum = Matern("field", len(rows.x))
+    few = system.warp.forward(replace(rows, numbers=None).sample(constants.START_ROWS))
     task = Task(
         Problem.checked(None, system.domain, fit_intercept=True, axes=system.axes),
         HeldSource([Instrument(few)]),
@@ -70,6 +77,8 @@ def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
         _, best, outliers, _ = fitted(False)
     size = constants.ROUGH_LENIENCY * threshold(len(outliers), len(few))
     gate = gate_about(best, size, np.inf) if is_robust else Gate.open(1)
+    if is_robust and system.warp:
+        gate = replace(gate, reference=functools.partial(_at_stretched, best.point.field, system.warp))
     suspects = np.zeros(len(rows), bool)
     if len(few) < len(rows):
         suspects[gate.suspects(rows)] = True
@@ -83,7 +92,13 @@ def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
     if lost_detail(best.point, best.is_cut_short):
         functions = max(functions, min(constants.MOST_EXACT, len(rows)))
     unexplained = noise / float(few.all_weights.mean() * few.y[0].var() + noise)
-    return Sketch(noise, unexplained, hypothesis, functions, suspects, gate)
+    each_outlier = threshold(len(outliers), len(few)) ** 2 + math.log(2 * math.pi * best.point.noise[0])
+    value = in_the_units_of_readings(best) + len(outliers) * each_outlier
+    return Sketch(noise, unexplained, hypothesis, functions, suspects, gate, best.point.field, value)
+
+
+def _at_stretched(field: Field, warp: Warp, rows: Rows) -> np.ndarray:
+    return field.at(warp.forward(rows), IDENTITY, anywhere=True)
 
 
 def budget(system: System) -> int:

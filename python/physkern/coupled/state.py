@@ -1,10 +1,10 @@
 """The fields and the numbers at one step of an iteration, and the relations linearised about them."""
 
+import functools
 import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from physkern.spaces.block import Block
 from physkern.spaces.faces import DampedWaves
 from physkern.spaces.singular import FundamentalSolution
 from physkern.spaces.space import Space
+from physkern.spaces.warps import WarpedWaves
 from physkern.support.rows import Rows
 
 _SLOW = 1e-4  # radians across the box, of a sine that stands for a straight line
@@ -42,7 +43,7 @@ class State:
     numbers: dict[str, float]
     trends: np.ndarray | None = None  # the slope of each field along each axis, as (axis, field)
 
-    @cached_property
+    @functools.cached_property
     def layout(self) -> Layout:
         return Layout(self.basis, list(map(self.system.depends, self.system.variables)), len(self.numbers))
 
@@ -98,7 +99,10 @@ class State:
             ):
                 versions += [({**self.numbers, name: value + step}, changes / step), (self.numbers, -changes / step)]
         blocks: list[Block] = []
-        rows = [coefficients]
+        basis, rows = self.basis, [coefficients]
+        if system.warp:
+            blocks.append(WarpedWaves(basis, system.warp))
+            basis, rows = Basis.box(basis.torus, [0] * basis.torus.dimension), [0 * coefficients[:1], coefficients]
         if self.trends is not None:
             slow = _SLOW / self.basis.torus.width
             blocks.append(DampedWaves(self.basis.torus, np.diag(slow).astype(complex)))
@@ -110,7 +114,7 @@ class State:
             rows[-1][0, :, system.variables.index(source.variable)] = strength * shares
         coefficients = np.concatenate(rows)[:, 0] if draws is None else np.concatenate(rows)
         unknowns = {unknown.name: self.numbers[unknown.name] for unknown in system.unknowns}
-        return CoupledField(Space(self.basis, *blocks), coefficients, system.axes, system.variables, observed, unknowns)
+        return CoupledField(Space(basis, *blocks), coefficients, system.axes, system.variables, observed, unknowns)
 
     def residuals(self, relation: Relation, rows: Rows) -> np.ndarray:
         return self._residuals(relation, rows, self.arguments(relation, rows))
@@ -142,7 +146,7 @@ class State:
             for sign in (1, -1) if name in moving else ():
                 moved = self._arguments(relation, rows, waves, {**self.numbers, name: value + sign * step}, arguments)
                 column += sign / (2 * step) * expression.evaluate(moved)
-        return Linearised(replace(rows, y=[]), parts, columns, target)
+        return Linearised(replace(rows, y=[]), parts, columns, target).warped(system.warp)
 
     def numbers_in(self, relation: Relation) -> set[str]:
         """The names of those on which it depends."""
@@ -168,8 +172,8 @@ class State:
         for field, variable in enumerate(self.system.variables):
             if jets := [jet for jet in expression.jets.values() if jet.variable == variable]:
                 pieces = [self.system.axes.derivative(jet.orders) for jet in jets]
-                values = values_at(self.basis, rows, pieces, self.coefficients[:, [field]])
-                found |= zip(jets, values.T, strict=True)
+                evaluate = functools.partial(values_at, self.basis, coefficients=self.coefficients[:, [field]])
+                found |= zip(jets, self.system.warp.values(rows, pieces, evaluate).T, strict=True)
         return found
 
     def _arguments(

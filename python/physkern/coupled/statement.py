@@ -17,6 +17,7 @@ from physkern.model.expressions import Composition, Expression, as_expression, a
 from physkern.model.operators import Bounds, Operator, coefficient
 from physkern.spaces.singular import FundamentalSolution
 from physkern.spaces.torus import Torus
+from physkern.spaces.warps import NO_WARP, Warp
 from physkern.support.arguments import is_auto
 from physkern.support.rows import Rows
 
@@ -102,6 +103,7 @@ class System:
     observed: tuple[Expression, ...]
     unknowns: tuple[Bounds, ...]  # the user's
     sources: tuple[PointSource, ...] = ()
+    warp: Warp = NO_WARP  # of the coordinates in which the fields are waves
 
     @classmethod
     def checked(

@@ -32,7 +32,7 @@ def retried(
     if not best.model.is_exact or not any(map(np.any, tried)) or any(mask.mean() >= 0.5 for mask in left_out):
         return None
     rival = searcher(without(task, left_out)).rival_of(best)
-    gain, found = _in_the_units_of_readings(best) - _in_the_units_of_readings(rival), []
+    gain, found = in_the_units_of_readings(best) - in_the_units_of_readings(rival), []
     for index, (instrument, own) in enumerate(zip(instruments, verdicts, strict=True)):
         judged = judge(rival.point, index, instrument, left_out[index])
         gain -= judged.costs(int(own.aside.sum()))[tried[index]].sum()
@@ -53,7 +53,7 @@ def _carried_by_patches(best: Candidate, instrument: Instrument) -> np.ndarray:
     return (model.count * added**2 > constants.SHARPEST**2 * variances).any(axis=1)
 
 
-def _in_the_units_of_readings(candidate: Candidate) -> float:
+def in_the_units_of_readings(candidate: Candidate) -> float:
     """The objective, with the terms that depend only on which rows are fitted."""
     point, model = candidate.point, candidate.model
     each = math.log(2 * math.pi * (model.known_noise or math.e))

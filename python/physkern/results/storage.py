@@ -23,9 +23,10 @@ from physkern.spaces.singular import FundamentalSolution
 from physkern.spaces.space import Space
 from physkern.spaces.tapers import Taper, TaperedWaves
 from physkern.spaces.torus import Torus
+from physkern.spaces.warps import Layer, Warp, WarpedWaves
 from physkern.spaces.windows import OpenSpace, WindowedSpace
 
-FORMAT = 3
+FORMAT = 4
 FACTS = ("residual", "error_estimate")  # of a forward solution
 
 
@@ -66,6 +67,9 @@ def _arrays_of(space: Space) -> dict[str, Any]:
         suffix = f"_{number}" if number else ""
         if isinstance(block, TaperedWaves):
             arrays["taper" + suffix] = block.taper.corners
+        if isinstance(block, WarpedWaves):
+            arrays["layers" + suffix] = np.array([[own.axis, own.centre, own.width] for own in block.warp.layers])
+            block = block.basis
         if isinstance(block, Basis):
             arrays["period" + suffix] = block.torus.period
             arrays["frequencies" + suffix] = block.frequencies.astype(np.int64)
@@ -143,6 +147,8 @@ def _space(arrays: dict[str, np.ndarray]) -> Space:
         if "taper" + suffix in arrays:
             omega = _waves(arrays["wavenumbers" + suffix], basis.torus.dimension)
             others.append(TaperedWaves(omega, _taper(arrays["taper" + suffix], basis.torus)))
+        elif "layers" + suffix in arrays:
+            others.append(WarpedWaves(_basis(arrays, suffix), _warp(arrays["layers" + suffix], basis.torus)))
         elif "frequencies" + suffix in arrays:
             others.append(_basis(arrays, suffix))
         elif "wavenumbers" + suffix in arrays:
@@ -159,6 +165,14 @@ def _taper(corners: np.ndarray, torus: Torus) -> Taper:
     if corners.shape != (4, torus.dimension) or not (corners[1:] >= corners[:-1]).all():
         raise ValueError("its windows do not match its axes")
     return Taper(corners)
+
+
+def _warp(table: np.ndarray, torus: Torus) -> Warp:
+    axes, centres, widths = _waves(table, 3).T.tolist()
+    if not set(axes) <= set(range(torus.dimension)) or min(widths) <= 0:
+        raise ValueError("its layers do not match its axes")
+    numbers = list(map(int, axes))
+    return Warp(tuple(map(Layer, numbers, centres, widths, torus.lower[numbers], torus.upper[numbers], strict=True)))
 
 
 def _checked(arrays: dict[str, np.ndarray]) -> Contents:

@@ -54,5 +54,9 @@ def _times(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _waves(torus: Torus, axis: int, coordinates: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    turns = (coordinates - torus.center[axis]) / torus.period[axis]
-    return np.exp(2j * np.pi * np.outer(turns % 1, frequencies))
+    """Consecutive frequencies, each a product of two from short tables, since exponentials are slow."""
+    angles = 2j * np.pi * ((coordinates - torus.center[axis]) / torus.period[axis] % 1)[:, None]
+    step = math.isqrt(len(frequencies)) + 1
+    coarse, fine = np.exp(angles * frequencies[::step]), np.exp(angles * np.arange(step))
+    products = (coarse[:, :, None] * fine[:, None]).reshape(len(coordinates), -1)
+    return np.ascontiguousarray(products[:, : len(frequencies)])

@@ -1,0 +1,67 @@
+"""Finds the thin layers of a field, such as a standing shock, from fits of the readings alone."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from physkern.coupled.start import Sketch, is_crowded, sketch
+from physkern.coupled.statement import Relation, System, rows_of
+from physkern.inference import constants
+from physkern.model.domains import Box
+from physkern.model.operators import IDENTITY
+from physkern.spaces.warps import Layer, Warp
+from physkern.support.rows import Rows
+
+_EDGES = np.linspace(0, 1, 513)  # of the steps along an axis, as shares of the box
+_LINES = 32  # along which slopes are read
+_WIDTHS = np.geomspace(0.004, 0.2, 18)  # that are tried, as shares of the box
+
+
+def sketched(
+    system: System, readings: Sequence[Relation], is_robust: bool, may_warp: bool
+) -> tuple[System, list[Sketch]]:
+    """The system and its sketches; in stretched coordinates if the readings are clearly more probable in those."""
+    plain, box = [sketch(system, rows_of(each), is_robust) for each in readings], system.domain
+    has_sources = system.sources or any(belief.expression.deltas for belief in system.beliefs)
+    if not may_warp or not isinstance(box, Box) or has_sources:
+        return system, plain
+    # A layer shows as steep slopes; or, if few rows see it, as suspects that line up.
+    suspects = np.concatenate(
+        [rows_of(each).take(own.suspects).points for each, own in zip(readings, plain, strict=True)]
+    )
+    layers = []
+    for axis in np.flatnonzero(~box.periodic).tolist():
+        profiles = [_squared_slopes(box, axis, plain)] if is_crowded(plain) else []
+        if len(suspects) >= constants.FEWEST_LAYER_ROWS:
+            shares = np.clip((suspects[:, axis] - box.lower[axis]) / box.width[axis], 0, 1)
+            profiles.append(np.histogram(shares, _EDGES)[0] / len(shares))
+        layers += [layer for profile in profiles if (layer := _layer(box, axis, profile))][:1]
+    if not layers:
+        return system, plain
+    warped = replace(system, warp=Warp(tuple(layers)))
+    others = [sketch(warped, rows_of(each), is_robust) for each in readings]
+    gain = sum(own.value - other.value for own, other in zip(plain, others, strict=True))
+    return (warped, others) if gain > constants.LAYER_COST * len(layers) else (system, plain)
+
+
+def _squared_slopes(box: Box, axis: int, sketches: Sequence[Sketch]) -> np.ndarray:
+    """The share of them that each step has."""
+    points = np.repeat(box.scatter(_LINES), len(_EDGES), axis=0)
+    points[:, axis] = np.tile(box.lower[axis] + _EDGES * box.width[axis], _LINES)
+    lines = np.array([each.field.at(Rows.at(points), IDENTITY).reshape(_LINES, -1) for each in sketches])
+    squares = (np.diff(lines) ** 2).sum(axis=1) + 1e-300
+    return np.mean(squares / squares.sum(axis=1, keepdims=True), axis=0)
+
+
+def _layer(box: Box, axis: int, profile: np.ndarray) -> Layer | None:
+    """The one that most lowers ∫ (∂f/∂ξ)² dξ, which is ∫ (∂f/∂x)² / ξ′ dx; if any lowers it enough."""
+    middles = (_EDGES[1:] + _EDGES[:-1]) / 2
+    centres, widths = np.meshgrid(_EDGES[::2], _WIDTHS)
+    angles = np.arcsinh((1 - centres) / widths) + np.arcsinh(centres / widths)
+    left = angles * (np.hypot(middles - centres[..., None], widths[..., None]) @ profile)
+    best = np.unravel_index(left.argmin(), left.shape)
+    if left[best] > constants.LAYER_SHARE:
+        return None
+    lower, width = float(box.lower[axis]), float(box.width[axis])
+    return Layer(axis, lower + width * float(centres[best]), width * float(widths[best]), lower, float(box.upper[axis]))
