@@ -299,3 +299,15 @@ def test_windows_use_a_kind_of_reading_of_which_each_has_few():
     model = pk.PhysicsInformedRegressor(pipe - 2 * tank - pk.Unknown("bias", -5, 5)).fit([gauge, meter])
     assert "windows" in model.summary().settings
     assert abs(model.unknowns_["bias"] - 1) < 4 * model.unknowns_std_["bias"] < 0.1
+
+
+def test_a_gain_from_four_readings_of_the_field_that_it_scales():
+    (pipe, tank), t, errors = pk.fields("pipe", "tank"), np.linspace(0, 10, 150)[:, None], []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        y = [3, 1] * (2 + np.sin(rng.uniform(0.7, 1.5) * t + rng.uniform(0, 6))) + rng.normal(0, 0.05, (150, 2))
+        y[np.arange(150) % 37 != 3, 1] = np.nan
+        model = pk.PhysicsInformedRegressor(pipe - pk.Unknown("gain", 0.01, 100) * tank, observed=[pipe, tank])
+        errors.append(abs(model.fit(t, y).unknowns_["gain"] - 3))
+        assert errors[-1] < 4 * model.unknowns_std_["gain"]
+    assert np.median(errors) < 0.06

@@ -95,8 +95,8 @@ class LinearModel:
     spreads: np.ndarray  # of the changes of the numbers
     parameters: Sequence[Parameter]  # that are free
 
-    def with_numbers_held(self) -> LinearModel:
-        return replace(self, spreads=1e-9 * self.spreads)
+    def with_numbers_held(self, mask: np.ndarray | bool = True) -> LinearModel:
+        return replace(self, spreads=np.where(mask, 1e-9, 1) * self.spreads)
 
     def variances(self, values: Values) -> np.ndarray:
         """Under the spectra alone, which give the numbers none."""
@@ -157,10 +157,13 @@ class Mode:
     def _prior(self) -> tuple[Cholesky, np.ndarray]:
         return self._solved([(weight, term) for weight, term in self._weighted if not term.rows])
 
+    @property
+    def determinants(self) -> float:
+        return self.factor.log_determinant() - self._prior[0].log_determinant()
+
     @cached_property
     def value(self) -> float:  # type: ignore[override]
-        prior, mean = self._prior
-        value = self.factor.log_determinant() - prior.log_determinant()
+        value, mean = self.determinants, self._prior[1]
         for weight, term in self._weighted:
             if term.rows:  # P(θ − mean) is the readings' pull, so no large penalty has to cancel
                 value += weight * (term.value(self.theta) - (self.theta - mean) @ term.force(self.theta))

@@ -11,6 +11,7 @@ import numpy as np
 
 from physkern.coupled import start
 from physkern.coupled.evidence import LinearModel, Mode, Term, solvable
+from physkern.coupled.factors import determinant_slopes, loose_factors
 from physkern.coupled.growth import likely_basis, needed_basis
 from physkern.coupled.layers import sketched
 from physkern.coupled.measures import AVERAGED, Measure, are_fixed, of_beliefs
@@ -181,10 +182,16 @@ class Iteration:
         if are_fixed(state, measures):
             return state
         for _ in range(_FIRST_STEPS):
-            state, gain = stepped(state, self._mode(self._model(state, measures)), measures)
+            state, gain = self._stepped(state, self._mode(self._model(state, measures)), measures)
             if gain < self._count:
                 break
         return state
+
+    def _stepped(self, state: State, mode: Mode, measures: Sequence[Measure]) -> tuple[State, float]:
+        """Where few rows decide a factor, the evidence's determinants have a say in it."""
+        loose = loose_factors(state, mode) & (state.layout.size <= constants.ROUGH_FUNCTIONS)
+        tilt = determinant_slopes(state, loose, lambda own: self._model(own, measures), mode.values)
+        return stepped(state, mode, measures, tilt)
 
     def _measures(self, basis: Basis) -> list[Measure]:
         return self.review.measures + of_beliefs(self._system, basis)
@@ -238,6 +245,18 @@ class Iteration:
                 self._values[term.name] -= 1
         raise IllConditionedError("the system is singular in double precision; lower the conditions' weights")
 
+    def _tuned(self, state: State, mode: Mode, steps: int) -> Mode:
+        """A loose factor is held meanwhile. It could scale the fitted field, which would then need no variance."""
+        model, loose = mode.model, loose_factors(state, mode)
+        tuned = minimise(self._mode(model.with_numbers_held(loose), True) if loose.any() else mode, steps)
+        self._values = dict(tuned.values)
+        if not loose.any():
+            return tuned
+        free = self._mode(model, True)
+        free.steps = tuned.steps
+        free.converged = tuned.converged
+        return free
+
     def _settled(self, state: State, basis: Basis | None = None) -> Settled:
         """The prior is tuned for as long as that gains, or as its budget lasts. Then only the fields move."""
         state = state if basis is None else state.in_basis(basis)
@@ -252,14 +271,13 @@ class Iteration:
             mode = self._mode(self._model(state, measures), tunes)
             if tunes:
                 dimension, deviations = mode.dimension, mode.deviations
-                mode = minimise(mode, min(steps_left, constants.MOST_STEPS if is_linear else _STEPS_BETWEEN))
+                mode = self._tuned(state, mode, min(steps_left, constants.MOST_STEPS if is_linear else _STEPS_BETWEEN))
                 if mode.converged:
                     dimension, deviations = mode.dimension, mode.deviations
-                self._values = dict(mode.values)
                 steps_left -= mode.steps
                 turns_left = turns_left - 1 if mode.steps and steps_left else 0
             before = gain
-            state, gain = stepped(state, mode, measures)
+            state, gain = self._stepped(state, mode, measures)
             # The next step's gain, if gains decay geometrically.
             left = gain * min(1, gain / before) if 0 < before < math.inf and not tunes else gain
             if not turns_left and left < constants.SETTLED + constants.TOLERANCE_PER_FUNCTION * dimension:

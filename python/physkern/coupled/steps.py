@@ -14,11 +14,19 @@ _KNEE = 2.0
 _PROBE = 0.5  # of a step, at which its bend is read
 
 
-def stepped(state: State, mode: Mode, measures: Sequence[Measure]) -> tuple[State, float]:
-    """As far towards the mode as lowers the true sum of squares; and what a whole step gains at that rate."""
+def stepped(
+    state: State, mode: Mode, measures: Sequence[Measure], tilt: np.ndarray | float = 0.0
+) -> tuple[State, float]:
+    """As far towards the mode as lowers the true sum of squares; and what a whole step gains at that rate.
+
+    `tilt` is a further cost for each unit of each number.
+    """
     if are_fixed(state, measures):
         return state.towards(mode.theta, 1), 0.0
-    theta, share = state.within_ranges(mode.theta, mode.factor), 1.0
+    force = np.zeros(state.layout.size)
+    force[state.layout.numbers] = tilt / 2
+    theta = state.within_ranges(mode.theta - mode.factor.solve(force[:, None])[:, 0], mode.factor)
+    share = 1.0
     # Huber's loss: beyond its knee, an equation's cost grows linearly, so that stiff equations allow long steps.
     knees = [
         math.inf if term.rows else 1 + _KNEE * max(math.exp(mode.values[term.name]) * term.value(theta), 0)
@@ -28,7 +36,9 @@ def stepped(state: State, mode: Mode, measures: Sequence[Measure]) -> tuple[Stat
     while share >= constants.SHORTEST_STEP:
         for end in (state.within_ranges(theta + share * bend, mode.factor), theta):
             trial = state.towards(end, share)
-            if (after := _merit(trial, mode, measures, knees)) <= before + constants.SETTLED / 2:
+            changes = np.subtract(list(trial.numbers.values()), list(state.numbers.values()))
+            after = _merit(trial, mode, measures, knees) + 2 * force[state.layout.numbers] @ changes
+            if after <= before + constants.SETTLED / 2:
                 return trial, (before - after) / share
         share /= 2
     return state, math.inf

@@ -158,6 +158,7 @@ SOURCE_BLUR = 2.5  # radians of the fastest wave, over which a point source with
 PLACE_SCAN = 1500  # points at which the place of a source is tried
 SETTLED = 0.5  # the square of a Gauss-Newton step, in standard errors, that ends the iteration
 SETTLED_PER_DIMENSION = 1.5  # a doubling of the basis that gains less has moved the fit by under its error bars
+LOOSE_SHARE = 0.01  # of an unknown's spread; a positive one with such a standard error is known to 3%
 MOST_LINEARISATIONS = 40  # six are usual
 MOST_TUNING = {1: 1e11, 2: 2.6e11, 3: 6e11}  # multiplications spent on the prior in one basis
 SHORTEST_STEP = 1 / 256
