@@ -172,3 +172,18 @@ def test_an_unknowns_error_allows_for_a_basis_at_its_budget(monkeypatch):
     model = Regressor(time - pk.Unknown("D", 0.001, 1) * (east**2 + north**2), solver="cholesky")
     model.fit(X, y)
     assert abs(model.unknowns_["D"] - 0.024) < 2 * model.unknowns_std_["D"] < 0.01
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_error_bars_hold_above_a_level_survey_of_a_potential(seed):
+    rng = np.random.default_rng(seed)
+    masses = np.c_[rng.uniform(0.2, 0.8, (4, 2)), -rng.uniform(0.15, 0.25, 4)]
+    sizes = rng.choice([-1, 1], 4)
+
+    def potential(X):
+        return (sizes / np.linalg.norm(X[:, None] - masses, axis=2)).sum(axis=1)
+
+    X, above = np.c_[rng.random((200, 2)), np.zeros(200)], np.c_[rng.uniform(0.1, 0.9, (200, 2)), np.full(200, 0.08)]
+    model = pk.PhysicsInformedRegressor(pk.laplacian(3), domain=pk.Box([0, 0, 0], [1, 1, 0.1]))
+    mean, std = model.fit(X, potential(X) + rng.normal(0, 0.02, 200)).predict(above, return_std=True)
+    assert np.mean(abs(mean - potential(above)) < 1.96 * std) > 0.8

@@ -270,3 +270,11 @@ def test_a_patch_does_not_pass_a_blunder_off_as_a_feature():
         model = Regressor(dt**2 + 3600, domain=pk.Box([0], [1])).fit(X, y)
         assert 0 in model.outliers_
         assert abs(model.predict(times) - np.cos(60 * times[:, 0])).max() < 0.1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_lone_row_at_the_top_of_a_sudden_rise_stays(seed):
+    rng = np.random.default_rng(seed)
+    t = np.r_[rng.uniform(0, 0.4, 25), 0.46, rng.uniform(0.52, 1, 25)]
+    y = (t > 0.44) * np.exp((0.44 - t) / 0.3) + rng.normal(0, 0.005, len(t))
+    assert 25 not in Regressor().fit(t[:, None], y).outliers_

@@ -93,6 +93,7 @@ STEP = 1e-4  # of central differences in a parameter
 TOLERANCE = 0.2  # a gain this small moves the fit by a fraction of its error bars
 TOLERANCE_PER_FUNCTION = 1e-3  # and so does this much for each function, whose steps cost the most
 APPROXIMATE_TOLERANCE = 0.03  # the same where the evidence itself is no more accurate
+FORESEEN_TOLERANCE = 5e-5  # where steps need no solve; the few long waves, which fill the gaps, have little to gain
 UNFORESEEN = 0.3  # of a gain that was foreseen without a solve, about what is then still to be had
 LONGEST_STEP = 3.0  # in a logarithm; the objective is far from quadratic over more
 HOPE = 5.0  # times what the next step promises, that all further steps together seldom gain

@@ -64,7 +64,8 @@ class Candidate:
         self.lows = model.lows
         self.highs = model.highs
         self.step_cost = model.step_cost
-        each = constants.TOLERANCE_PER_FUNCTION if model.is_exact or model.anchor else constants.APPROXIMATE_TOLERANCE
+        approximate = constants.FORESEEN_TOLERANCE if model.anchor else constants.APPROXIMATE_TOLERANCE
+        each = constants.TOLERANCE_PER_FUNCTION if model.is_exact else approximate
         self.tolerance = each * min(self.hypothesis.size, model.count)
         self._away = (self.x - model.centres) / model.spreads
         self._variances = model.spectral(point.variances)

@@ -35,6 +35,7 @@ from physkern.inference.starts import (
     with_strength,
 )
 from physkern.spaces.basis import Basis
+from physkern.spaces.faces import DampedWaves
 from physkern.spaces.torus import Torus
 from physkern.support.progress import progress
 
@@ -58,6 +59,12 @@ def _ignores_physics(point: Point) -> bool:
     problem = point.model.problem
     relative = problem.residuals(point.field, point.model.unknowns(point.values), problem.domain.scatter(256))[1]
     return bool(relative.max() > constants.IGNORED)
+
+
+def _has_damped_waves(point: Point) -> bool:
+    """Whether it uses exact solutions that fade across the domain, for which no basis on a torus can stand in."""
+    blocks = (block for block in point.field.space.blocks if isinstance(block, DampedWaves))
+    return any((abs(block.omega.imag) * block.torus.width > 1).any() for block in blocks)
 
 
 class Search:
@@ -179,7 +186,7 @@ class Search:
     def _with_untested_physics(self, best: Candidate) -> Candidate:
         """If the fit ignores an equation that the rows cannot test, retry with it enforced and with short lengths."""
         task, hypothesis = self._task, best.hypothesis
-        if PHYSICS not in best.model.chosen_beliefs or not self._is_rich:
+        if PHYSICS not in best.model.chosen_beliefs or not self._is_rich or _has_damped_waves(best.point):
             return best
         allowed = constants.UNTESTED_NOISE * task.untested**2
         if allowed * best.model.count < constants.WORTHWHILE or not _ignores_physics(best.point):
