@@ -174,8 +174,7 @@ def test_an_unknowns_error_allows_for_a_basis_at_its_budget(monkeypatch):
     assert abs(model.unknowns_["D"] - 0.024) < 2 * model.unknowns_std_["D"] < 0.01
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_error_bars_hold_above_a_level_survey_of_a_potential(seed):
+def level_survey(seed):
     rng = np.random.default_rng(seed)
     masses = np.c_[rng.uniform(0.2, 0.8, (4, 2)), -rng.uniform(0.15, 0.25, 4)]
     sizes = rng.choice([-1, 1], 4)
@@ -186,4 +185,11 @@ def test_error_bars_hold_above_a_level_survey_of_a_potential(seed):
     X, above = np.c_[rng.random((200, 2)), np.zeros(200)], np.c_[rng.uniform(0.1, 0.9, (200, 2)), np.full(200, 0.08)]
     model = pk.PhysicsInformedRegressor(pk.laplacian(3), domain=pk.Box([0, 0, 0], [1, 1, 0.1]))
     mean, std = model.fit(X, potential(X) + rng.normal(0, 0.02, 200)).predict(above, return_std=True)
-    assert np.mean(abs(mean - potential(above)) < 1.96 * std) > 0.8
+    return abs(mean - potential(above)), std
+
+
+def test_a_potential_above_a_level_survey():
+    """No row shows how it changes with height. Taken as level, it would err by about 1."""
+    errors, stds = np.array([level_survey(seed) for seed in range(8)]).transpose(1, 0, 2)
+    assert np.median(errors.mean(axis=1)) < 0.25
+    assert np.mean(errors < 1.96 * stds) > 0.8

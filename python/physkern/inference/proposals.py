@@ -94,8 +94,8 @@ def _within_the_basis(point: Point) -> tuple[Survey, np.ndarray]:
     basis, precisions = point.model.basis, point.precisions
     pulls = (precisions[:, None] * (point.theta - point.mean))[: basis.size]
     both = basis.to_complex((precisions**2 * point.narrowing)[: basis.size])
-    # Where the prior leaves a wave no room, these are the differences of nearly equal numbers.
-    is_reliable = (point.variances[: len(both)] > 1e-6) & (both.real - both.imag > 0)
+    # Where the prior leaves a wave no room, or the rows cannot tell it from a constant, these are mere rounding errors.
+    is_reliable = (point.variances[: len(both)] > 1e-6) & (both.real - both.imag > 1e-14)
     information = np.where(is_reliable, (both.real - both.imag) / 2, np.inf)
     power = (abs(basis.to_complex(pulls)) ** 2 * (point.model.count / point.noise)).mean(axis=1) / information
     turns = basis.frequencies / basis.torus.stretch

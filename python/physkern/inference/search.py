@@ -61,10 +61,13 @@ def _ignores_physics(point: Point) -> bool:
     return bool(relative.max() > constants.IGNORED)
 
 
-def _has_damped_waves(point: Point) -> bool:
-    """Whether it uses exact solutions that fade across the domain, for which no basis on a torus can stand in."""
-    blocks = (block for block in point.field.space.blocks if isinstance(block, DampedWaves))
-    return any((abs(block.omega.imag) * block.torus.width > 1).any() for block in blocks)
+def _damped_share(point: Point) -> float:
+    """Of the variance at the rows, that is in exact solutions which fade across the domain."""
+    model = point.model
+    seen = model.visibility(point.values) * model.spectral(point.variances)
+    waves = zip(model.space(point.values).blocks, model.slices, strict=False)
+    damped = (own for block, own in waves if isinstance(block, DampedWaves) and block.fades)
+    return float(sum(seen[own].sum() for own in damped) / seen.sum())
 
 
 class Search:
@@ -184,31 +187,40 @@ class Search:
         return self._with_averaged_physics(strong) if self.gain(best, strong) > 0 else best
 
     def _with_untested_physics(self, best: Candidate) -> Candidate:
-        """If the fit ignores an equation that the rows cannot test, retry with it enforced and with short lengths."""
-        task, hypothesis = self._task, best.hypothesis
-        if PHYSICS not in best.model.chosen_beliefs or not self._is_rich or _has_damped_waves(best.point):
+        """If the fit ignores an equation that the rows cannot test, retry with it enforced."""
+        task = self._task
+        if PHYSICS not in best.model.chosen_beliefs or not self._is_rich or _damped_share(best.point) > 0.5:
             return best
         allowed = constants.UNTESTED_NOISE * task.untested**2
         if allowed * best.model.count < constants.WORTHWHILE or not _ignores_physics(best.point):
             return best
-        field = hypothesis.components[0]
-        assert isinstance(field, Matern)
         start = replace(self.rough.hypothesis, beliefs=stated_beliefs(task))
-        shortest = min(start.values[name] for name in field.lengths)
-        start = start.with_values(dict.fromkeys(field.lengths, shortest) | {field.order: constants.ORDER[0]})
-        start = start.with_values(
-            {name: hypothesis.values[name] for name in (*start.beliefs, *best.model.free_unknowns)}
-        )
-        start = self._resolved(start, best, constants.GIVEN_FUNCTIONS, jumps=True).hypothesis
-        start = with_strength(task, start, constants.STRONG_START)
-        # The weights are held at first, or the search would slide back to the simpler field.
-        firm = replace(task, given={**{name: start.values[name] for name in start.beliefs}, **task.given})
-        held = optimised(firm, start)
+        found = {name: best.hypothesis.values[name] for name in (*start.beliefs, *best.model.free_unknowns)}
+        held = self._enforced(start.with_values(found), best)
         rival = self._optimised(held.hypothesis)
         for each in (self.refined(rival), rival, held):
             if (each.point.noise < (1 + allowed) * best.point.noise).all() and not _ignores_physics(each.point):
                 return each
         return best
+
+    def _enforced(self, start: Hypothesis, best: Candidate) -> Candidate:
+        """In exact solutions if they fade, which no basis on a torus can mimic; and else in short waves.
+
+        The weights are held, or the search would slide back to the simpler field.
+        """
+        task, field = self._task, start.components[0]
+        assert isinstance(field, Matern)
+        exact = with_faces(task, start, self.rough.point) if self._modes is None and can_have_faces(task) else start
+        if has_faces := _damped_share(solvable(task, exact).point) > 0:
+            start = exact
+        else:
+            shortest = min(start.values[name] for name in field.lengths)
+            start = start.with_values(dict.fromkeys(field.lengths, shortest) | {field.order: constants.ORDER[0]})
+            start = self._resolved(start, best, constants.GIVEN_FUNCTIONS, jumps=True).hypothesis
+        start = with_strength(task, start, constants.STRONG_START)
+        firm = replace(task, given={**{name: start.values[name] for name in start.beliefs}, **task.given})
+        held = optimised(firm, start)
+        return Search(firm, field, None, budget=self._budget).refined(held) if has_faces else held
 
     def _with_shared_errors(self, best: Candidate) -> Candidate:
         """Drift is tried again beside all the detail, since it passes for any that a basis still lacks."""

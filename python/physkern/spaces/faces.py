@@ -53,6 +53,11 @@ class DampedWaves(Block):
         self.omega = omega
         self.size = 2 * len(omega)
 
+    @property
+    def fades(self) -> bool:
+        """Whether any of them falls by a factor of e across the box."""
+        return bool((abs(self.omega.imag) * self.torus.width > 1).any())
+
     def piece_features(self, rows: Rows, piece: Piece, anywhere: bool) -> np.ndarray:
         if not anywhere:
             self.torus.check(rows)
