@@ -166,5 +166,6 @@ def _growth(attempt: Attempt, modes: np.ndarray, tolerance: float) -> np.ndarray
     active = (shares > 0.5) | ((shares > 0.03) & (needs > 0.7))
     # Where no rate shows, take that of a solution that needs about as many modes as there are.
     rate = math.log(needs.max()) / SHELL if needs.max() > 2 else min(0.35, 12 / modes.max())
-    wanted = np.log(np.maximum(1, 3 * attempt.error / tolerance * shares * active)) / rate
+    excess = 3 * attempt.error / tolerance * shares * active
+    wanted = np.log(excess.clip(min=1)) / rate
     return np.ceil(wanted / max(1, (wanted / limit).max())).astype(int)

@@ -103,7 +103,8 @@ class Linearised:
         features, rows = np.zeros((len(self), layout.size), order="F"), replace(self.rows, weights=None)
         for field, piece, multiplier in self.parts:
             own = layout.of_field(field, layout.basis.piece_features(rows, piece, True), 1)
-            features[:, layout.slices[field]] += np.multiply(own, multiplier[:, None], out=own)
+            own *= multiplier[:, None]
+            features[:, layout.slices[field]] += own
         features[:, layout.numbers] = self.columns
         return features
 

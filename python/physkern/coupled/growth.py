@@ -41,7 +41,7 @@ def needed_basis(
     if old.torus.dimension not in constants.FIRST_PASS:
         return likely
     even = functions ** (1 / old.torus.dimension)
-    reach = np.maximum(np.ceil(_REACH * np.array(old.extent)), np.maximum(likely.extent, even))
+    reach = np.array([max(_REACH * own, wanted, even) for own, wanted in zip(old.extent, likely.extent, strict=True)])
     reach = reach if ceiling is None else np.minimum(reach, ceiling.extent)
     box = Basis.box(old.torus, reach.astype(int).tolist())
     layout = Layout(box, list(map(state.system.depends, state.system.variables)))

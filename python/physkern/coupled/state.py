@@ -77,7 +77,9 @@ class State:
             ends[beyond] = np.clip(found[first:], *reach)[beyond]
             held |= beyond
             columns = factor.solve(np.eye(len(theta), len(held), -first)[:, held])
-            found = theta + columns @ np.linalg.solve(columns[first:][held], (ends - theta[first:])[held])
+            gaps = ends - theta[first:]
+            forces = np.linalg.solve(columns[first:][held], gaps[held])
+            found = theta + columns @ forces
         return found
 
     def towards(self, theta: np.ndarray, share: float) -> State:

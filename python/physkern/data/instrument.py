@@ -90,7 +90,9 @@ class Instrument:
                 nodes, weights = Rule.join(rules[part])
                 starts = np.cumsum([0, *(len(rule.weights) for rule in rules[part])])[:-1]
                 at_nodes = space.features(Rows.at(nodes), operator, anywhere=True)
-                features[part] = np.add.reduceat(at_nodes * weights[:, None], starts)
+                at_nodes *= weights[:, None]
+                integrals = np.add.reduceat(at_nodes, starts)
+                features[part] = integrals
         if self.rows.covariates is not None:
             features[:, -self.rows.covariates.shape[1] :] = self.rows.covariates / self.gain
         return features

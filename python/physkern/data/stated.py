@@ -129,9 +129,9 @@ class StatedReadings:
         sizes: dict[object, float] = {}
         for columns, instrument in zip(self._columns, self._instruments, strict=True):
             for name, column in columns.items():
-                sizes[name] = max(
-                    sizes.get(name, 0.0), float(np.nan_to_num(abs(column[instrument.rows.all_weights > 0])).max())
-                )
+                counted = column[instrument.rows.all_weights > 0]
+                size = float(np.nan_to_num(abs(counted)).max())
+                sizes[name] = max(sizes.get(name, 0.0), size)
         return Covariates(tuple(sizes), np.array([size or 1.0 for size in sizes.values()])) if sizes else None
 
 

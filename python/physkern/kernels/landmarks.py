@@ -71,7 +71,7 @@ def _pool(rows: Rows, size: int, rng: np.random.Generator) -> tuple[np.ndarray, 
         picked, counts = np.unique(_draw_rows(rows, draws, rng), return_counts=True)
         shuffle = rng.permutation(len(picked))
         picked, weights = picked[shuffle], counts[shuffle].astype(float)
-    points = np.column_stack([column[picked[weights > 0]] for column in rows.x]).astype(float)
+    points = rows.take(picked[weights > 0]).points
     weights = weights[weights > 0]
     if len(points) > size:
         cells = _cells(points, size // 2)
@@ -130,7 +130,9 @@ def _pivot(
         core.add_product(block, -1.0, done, done[proposed].T, False)
         residual[proposed] = block[proposed, np.arange(size)]
         # A proposal is kept with the probability that it would still have been drawn, given those kept before it.
-        thresholds = np.maximum(floor[proposed], rng.uniform(0.01, 1, size) * residual[proposed])
+        shares = rng.uniform(0.01, 1, size)
+        bars = shares * residual[proposed]
+        thresholds = np.maximum(floor[proposed], bars)
         kept, lower = _accept(block[proposed], thresholds, count - len(chosen))
         new = Cholesky.of_factor(lower).whiten(np.asfortranarray(block[:, kept]).T).T
         factor[:, len(chosen) : len(chosen) + len(kept)] = new
