@@ -8,7 +8,7 @@ import physkern as pk
 import pytest
 from physkern.coupled import start
 from physkern.coupled.measures import Measure
-from physkern.coupled.tallies import Survey, Tallies
+from physkern.coupled.tallies import Census, Tallies
 from physkern.data.rowset import LocalRows
 from physkern.inference import constants
 from physkern.spaces.basis import Basis
@@ -60,6 +60,8 @@ def test_outliers_and_gaps_among_many_rows(way, short_batches):
     X, y = readings(200_000)
     bad = np.arange(17, len(X), 500)
     y[bad, 0] = -9999
+    bad = np.union1d(bad, [160_001, 190_001])
+    y[[160_001, 190_001], 1] += 1  # within the field's range
     y[40_000:150_000, 1] = np.nan
     model = WAYS_IN[way](X, y)
     mean, std = model.predict(POINTS, return_std=True)
@@ -84,7 +86,11 @@ def test_a_stream_keeps_no_more_as_it_goes_on(short_batches):
 
 @pytest.mark.parametrize(
     ("settings", "shift", "message"),
-    [({}, 3, "outside the domain"), ({"domain": pk.Box([0, 0], [2, 2])}, 0, "since the rows were summed")],
+    [
+        ({}, 3, "outside the domain"),
+        ({"domain": pk.Box([0, 0], [2, 2])}, 0, "since the rows were summed"),
+        ({"modes": 4}, 0, "since the rows were summed"),
+    ],
 )
 def test_a_bad_chunk_leaves_a_summed_stream_as_it_was(settings, shift, message, short_batches):
     X, y = readings(75_000)
@@ -101,8 +107,8 @@ def test_sums_say_what_their_rows_say(monkeypatch):
     (X, y), rng = readings(2000), np.random.default_rng(1)
     fit = pk.PhysicsInformedRegressor(observed=[u + 3, 2 * v - dx(u)], domain=SQUARE, noise="white").fit(X, y)._fit
     rows = LocalRows(Rows(list(X.T), list(y.T), rng.uniform(0.5, 2, len(X)), target_shape=(2,)))
-    survey = Survey.of(rows, fit.system.torus)
-    tallies, relations = Tallies.of(fit.request, fit.system, rows, survey), survey.readings(fit.system)
+    census = Census.of(rows, fit.system.torus)
+    tallies, relations = Tallies.of(fit.request, fit.system, rows, census), census.readings(fit.system)
     basis, box = Basis.box(tallies.ceiling.torus, [3, 4]), Basis.box(tallies.ceiling.torus, [6, 5])
     state = start.with_trends(start.first_state(fit.system, basis, relations), relations)
     state = state.towards(rng.normal(size=state.layout.size), 1)
@@ -116,3 +122,16 @@ def test_sums_say_what_their_rows_say(monkeypatch):
         for ours, theirs in zip(*(each.pulls(state, box) for each in pair), strict=True):
             np.testing.assert_allclose(ours.sums, theirs.sums, atol=1e-5 * abs(theirs.sums).max())
             assert ours.weight == pytest.approx(theirs.weight)
+
+
+def test_a_large_level_that_is_read_through_a_gain():
+    X = readings(60_000)[0]
+    y = 1e7 + np.sin(3 * (X[:, 0] - X[:, 1])) + np.random.default_rng(1).normal(0, NOISE, len(X))
+    model = pk.PhysicsInformedRegressor(dx(u) + dy(u), observed=[2 * u], domain=SQUARE).fit(X, y)
+    assert model.noise_std_ == pytest.approx(NOISE, rel=0.02)
+
+
+def test_a_quantity_that_is_exactly_zero():
+    X = readings(60_000)[0]
+    y = np.c_[np.sin(3 * X[:, 1]) + np.random.default_rng(1).normal(0, NOISE, len(X)), 0 * X[:, 0]]
+    assert abs(flow().fit(X, y).predict(POINTS) - np.c_[np.sin(3 * POINTS[:, 1]), 0 * POINTS[:, 0]]).max() < 0.005

@@ -278,3 +278,24 @@ def test_a_lone_row_at_the_top_of_a_sudden_rise_stays(seed):
     t = np.r_[rng.uniform(0, 0.4, 25), 0.46, rng.uniform(0.52, 1, 25)]
     y = (t > 0.44) * np.exp((0.44 - t) / 0.3) + rng.normal(0, 0.005, len(t))
     assert 25 not in Regressor().fit(t[:, None], y).outliers_
+
+
+def test_a_blunder_among_the_few_rows_of_a_second_instrument():
+    rng, few = np.random.default_rng(0), np.linspace(0.3, 3.7, 6)[:, None]
+    many, values = rng.uniform(0, 4, (300, 1)), np.sin(few[:, 0]) + rng.normal(0, 0.02, 6)
+    values[2] += 1
+    first = pk.Readings(many, np.sin(many[:, 0]) + rng.normal(0, 0.01, 300))
+    assert Regressor().fit([first, pk.Readings(few, values, std=0.02)]).outliers_.tolist() == [302]
+
+
+def test_a_slope_among_sparse_rows_is_no_step_and_settings_repeat_the_verdict():
+    missed = 0
+    for seed in range(16):
+        rng = np.random.default_rng(seed)
+        X, bad = rng.random((80, 2)), rng.choice(80, 3, replace=False)
+        y = np.sin(6 * X[:, 0]) * np.cos(2 * X[:, 1]) + rng.normal(0, 0.01, 80)
+        y[bad] += rng.choice([-1, 1], 3) * rng.uniform(0.4, 2, 3)
+        model = Regressor().fit(X, y)
+        missed += len(set(bad) - set(model.outliers_))
+        np.testing.assert_allclose(Regressor(**model.settings_).fit(X, y).predict(X), model.predict(X), atol=1e-6)
+    assert missed <= 3  # of 48

@@ -148,6 +148,9 @@ class CoupledAnswer(SystemAnswer):
             "fields": ", ".join(variable.name for variable in system.variables if variable.definition is None),
             "functions": f"{state.layout.numbers.start:,}, by cholesky",
         }
+        for layer in system.warp.layers:
+            name = system.axes.names[layer.axis] if system.axes.names else f"axis {layer.axis}"
+            lines[f"thin layer on {name}"] = f"at {layer.centre:.7g}, magnified {layer.magnification:.0f} times"
         sizes = []
         for relation, stated in zip(system.beliefs, system.stated, strict=False):
             lines[relation.name] = f"{stated} = 0"

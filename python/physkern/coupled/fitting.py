@@ -10,7 +10,7 @@ import numpy as np
 
 from physkern.coupled.answer import CoupledAnswer, SystemAnswer
 from physkern.coupled.statement import Relation, System, rows_of
-from physkern.coupled.tallies import Survey, Tallies, can_be_summed
+from physkern.coupled.tallies import Census, Tallies, can_be_summed
 from physkern.coupled.windows import WindowedSystem, windows_for
 from physkern.data.rowset import LocalRows, MeasuredColumn, RowSet, measured_column
 from physkern.data.sample import SAMPLE_ROWS
@@ -48,7 +48,7 @@ class CoupledFit:
         _check_columns(system, math.prod(rows.target_shape))
         answer, kept = _solved(request, system, rows)
         if isinstance(kept, Tallies):
-            return cls(request, system, kept.survey.count, kept)._answered(answer)
+            return cls(request, system, kept.census.count, kept)._answered(answer)
         return cls(request, system, len(kept.counted()), None, (kept.copied(),))._answered(answer)
 
     @classmethod
@@ -72,11 +72,11 @@ class CoupledFit:
         """With one more chunk, which is checked at once. The equations may change along a stream."""
         self._check_change(request, system)
         _check_columns(system, request.targets)
-        survey = Survey.of(rows, self.tallies.ceiling.torus if self.tallies else system.torus)
-        fit = replace(self, request=request, system=system, row_count=self.row_count + survey.count)
-        length = sum(map(len, self.waiting)) + survey.length
+        census = Census.of(rows, self.tallies.ceiling.torus if self.tallies else system.torus)
+        fit = replace(self, request=request, system=system, row_count=self.row_count + census.count)
+        length = sum(map(len, self.waiting)) + census.length
         if self.tallies and length >= constants.MOST_WAITING_ROWS:
-            return replace(fit, tallies=fit._all_tallied().extended(request, rows, survey), waiting=())
+            return replace(fit, tallies=fit._all_tallied().extended(request, system, rows, census), waiting=())
         _require_room(rows, length)
         fit = replace(fit, waiting=(*self.waiting, rows.gather().copied()))
         return fit._tallied() if length >= constants.MOST_WAITING_ROWS and not self.keeps_rows else fit
@@ -89,31 +89,36 @@ class CoupledFit:
         if request.target_shape != self.request.target_shape:
             before = self.request.target_shape
             raise ValueError(f"y has rows of shape {request.target_shape}, but earlier ones had {before}")
-        if self.tallies and not self.tallies.serve(request, system, self.system):
+        if self.tallies and not self._has_the_same_sums(request, system):
             raise ValueError(
                 "the domain, modes, fields or point sources have changed since the rows were summed; "
                 "call fit to start again"
             )
 
+    def _has_the_same_sums(self, request: Request, system: System) -> bool:
+        extents = [each.basis and each.basis.extent for each in (request, self.request)]
+        has_the_same_fields = system.torus == self.system.torus and system.variables == self.system.variables
+        return extents[0] == extents[1] and has_the_same_fields and can_be_summed(system)
+
     def _tallied(self) -> CoupledFit:
         """With the first rows as tallies, unless they show that the stream will need windows."""
         request, system, rows = self.request, self.system, Rows.joined(self.waiting)
-        survey = Survey.of(LocalRows(rows), system.torus)
+        census = Census.of(LocalRows(rows), system.torus)
         early = rows[: len(rows) // 2].bounds()
         is_moving = request.infers_domain and not Torus.around(Box.spanning(*early)).is_near(*rows.bounds())
-        sample = survey.samples[survey.longest].rows
-        if is_moving or not can_be_summed(system) or survey.unmeasured is not None:
+        sample = census.samples[census.longest].rows
+        if is_moving or not can_be_summed(system) or census.unmeasured is not None:
             return replace(self, keeps_rows=True)
         if not system.gauged_axes.all() and outgrows_a_stream(replace(request, target_shape=()), sample):
             return replace(self, keeps_rows=True)
-        return replace(self, tallies=Tallies.of(request, system, LocalRows(rows), survey), waiting=())
+        return replace(self, tallies=Tallies.of(request, system, LocalRows(rows), census), waiting=())
 
     def _all_tallied(self) -> Tallies:
         assert self.tallies is not None
         if not self.waiting:
             return self.tallies
         rows = LocalRows(Rows.joined(self.waiting))
-        return self.tallies.extended(self.request, rows, Survey.of(rows, self.tallies.ceiling.torus))
+        return self.tallies.extended(self.request, self.system, rows, Census.of(rows, self.tallies.ceiling.torus))
 
     @functools.cached_property
     def answer(self) -> SystemAnswer:
@@ -124,22 +129,22 @@ class CoupledFit:
 
 def _solved(request: Request, system: System, rows: RowSet) -> tuple[SystemAnswer, Tallies | Rows]:
     """With what has to be kept of the rows."""
-    survey = Survey.of(rows, system.torus)
-    if survey.unmeasured is not None:
-        raise ValueError(f"observed[{survey.unmeasured}] has no reading")
-    longest = Record(MeasuredColumn(rows, survey.longest), survey.samples[survey.longest], np.inf, False)
+    census = Census.of(rows, system.torus)
+    if census.unmeasured is not None:
+        raise ValueError(f"observed[{census.unmeasured}] has no reading")
+    longest = Record(MeasuredColumn(rows, census.longest), census.samples[census.longest], np.inf, False)
     windows = windows_for(request, system, longest)
-    if not windows and survey.length > SAMPLE_ROWS and can_be_summed(system):
-        tallies = Tallies.of(request, system, rows, survey)
+    if not windows and census.length > SAMPLE_ROWS and can_be_summed(system):
+        tallies = Tallies.of(request, system, rows, census)
         return _of_tallies(request, system, tallies), tallies
-    _require_room(rows, survey.length)
+    _require_room(rows, census.length)
     held = rows.gather()
     readings = _readings(system, [(held, False)])
     return _of_held_rows(request, system, readings, _observed(request, system), windows), held
 
 
 def _of_tallies(request: Request, system: System, tallies: Tallies) -> SystemAnswer:
-    return CoupledAnswer(request, system, tallies.survey.readings(system), _observed(request, system), tallies)
+    return CoupledAnswer(request, system, tallies.census.readings(system), _observed(request, system), tallies)
 
 
 def _of_held_rows(

@@ -204,7 +204,9 @@ class Iteration:
         for name in (term.name for term in terms if term.name not in self._given):
             centre = self._noise_priors.get(name)
             parameters.append(
-                Parameter(name) if centre is None else Parameter(name, centre, constants.NOISE_RATIO_SPREAD)
+                Parameter(name)
+                if centre is None
+                else Parameter(name, centre, constants.NOISE_RATIO_SPREAD, high=centre + constants.QUIETEST)
             )
         model = LinearModel(layout, self._priors, terms, state.spreads, parameters)
         for term in (term for term in terms if term.name not in self._values):

@@ -32,11 +32,8 @@ def sketched(
     )
     layers = []
     for axis in np.flatnonzero(~box.periodic).tolist():
-        profiles = [_squared_slopes(box, axis, plain)] if is_crowded(plain) else []
-        if len(suspects) >= constants.FEWEST_LAYER_ROWS:
-            shares = np.clip((suspects[:, axis] - box.lower[axis]) / box.width[axis], 0, 1)
-            profiles.append(np.histogram(shares, _EDGES)[0] / len(shares))
-        layers += [layer for profile in profiles if (layer := _layer(box, axis, profile))][:1]
+        profiles = [_squared_slopes(box, axis, plain) if is_crowded(plain) else None, _counts(box, axis, suspects)]
+        layers += [layer for each in profiles if each is not None and (layer := _layer(box, axis, each))][:1]
     if not layers:
         return system, plain
     warped = replace(system, warp=Warp(tuple(layers)))
@@ -45,13 +42,25 @@ def sketched(
     return (warped, others) if gain > constants.LAYER_COST * len(layers) else (system, plain)
 
 
-def _squared_slopes(box: Box, axis: int, sketches: Sequence[Sketch]) -> np.ndarray:
-    """The share of them that each step has."""
+def _squared_slopes(box: Box, axis: int, sketches: Sequence[Sketch]) -> np.ndarray | None:
+    """The share of them that each step has; or None if a few lines have them all, as around a spot."""
     points = np.repeat(box.scatter(_LINES), len(_EDGES), axis=0)
     points[:, axis] = np.tile(box.lower[axis] + _EDGES * box.width[axis], _LINES)
     lines = np.array([each.field.at(Rows.at(points), IDENTITY).reshape(_LINES, -1) for each in sketches])
-    squares = (np.diff(lines) ** 2).sum(axis=1) + 1e-300
-    return np.mean(squares / squares.sum(axis=1, keepdims=True), axis=0)
+    squares = np.diff(lines) ** 2 + 1e-300
+    shares = np.mean(squares / squares.sum(axis=(1, 2), keepdims=True), axis=0)
+    breadth = 1 / (_LINES * np.sum(shares.sum(axis=1) ** 2))
+    return shares.sum(axis=0) if breadth > constants.LAYER_BREADTH else None
+
+
+def _counts(box: Box, axis: int, points: np.ndarray) -> np.ndarray | None:
+    """The same for some points."""
+    if len(points) < constants.FEWEST_LAYER_ROWS:
+        return None
+    places = np.clip((points - box.lower) / box.width, 0, 1)
+    low, high = np.quantile(np.delete(places, axis, axis=1), [0.25, 0.75], axis=0)
+    is_broad = (2 * (high - low) > constants.LAYER_BREADTH).all()
+    return np.histogram(places[:, axis], _EDGES)[0] / len(places) if is_broad else None
 
 
 def _layer(box: Box, axis: int, profile: np.ndarray) -> Layer | None:

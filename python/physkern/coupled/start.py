@@ -70,11 +70,11 @@ def sketch(system: System, rows: Rows, is_robust: bool) -> Sketch:
 
         return reviewed(task, searcher) if is_robust else Outcome(search := searcher(task), search.run())
 
-    _, best, outliers, _ = fitted(True)
+    _, best, outliers, *_ = fitted(True)
     # The shapes of lines that were fitted in too small a basis would forbid what they left out.
     is_cut_short = best.is_cut_short and len(rows.x) > 1
     if len(best.hypothesis.components) > 1 and (is_cut_short or not _main_lines(best.hypothesis)):
-        _, best, outliers, _ = fitted(False)
+        _, best, outliers, *_ = fitted(False)
     size = constants.ROUGH_LENIENCY * threshold(len(outliers), len(few))
     gate = gate_about(best, size, np.inf) if is_robust else Gate.open(1)
     if is_robust and system.warp:
@@ -127,10 +127,15 @@ def first_state(system: System, basis: Basis, relations: Sequence[Relation], uns
     """
     levels = np.full(len(system.variables), np.nan)
     for relation in relations:
-        if relation.rows is not None and relation.expression.formula.is_Symbol:
-            for variable, orders in relation.expression.jets.values():
-                if not orders and np.isnan(levels[field := system.variables.index(variable)]):
-                    levels[field] = np.median(relation.rows.y[0])
+        expression, jets = relation.expression, list(relation.expression.jets.values())
+        is_direct = len(expression.atoms) == len(jets) == 1 and expression.is_linear and not jets[0].orders
+        if (
+            relation.rows is not None
+            and is_direct
+            and np.isnan(levels[field := system.variables.index(jets[0].variable)])
+        ):
+            at_zero, at_one = (float(expression.evaluate({jets[0]: value})) for value in (0.0, 1.0))
+            levels[field] = (np.median(relation.rows.y[0]) - at_zero) / (at_one - at_zero)
     sizes = (float(np.sqrt(np.mean(each.rows.y[0] ** 2.0))) for each in relations if each.rows is not None)
     levels[stuck_at_zero(system, relations)] = unseen_size * (max(sizes, default=0) or 1)
     numbers = middles(system.numbers)

@@ -18,12 +18,12 @@ from physkern.data.sample import SAMPLE_ROWS, Sample
 from physkern.data.screening import Gate, Screened
 from physkern.inference import constants
 from physkern.inference.request import Request
-from physkern.inference.review import first_gate
 from physkern.spaces.basis import Basis
 from physkern.spaces.torus import Torus
 from physkern.spaces.warps import Warp
 from physkern.support.rows import Rows
 
+_STRAYS = 1e-3  # the share of rows that may be held back for no more than a poor sketch
 _SPARE_REACH = 1.5  # of the sums, over the basis that the first spectrum would choose within the budget
 
 
@@ -34,7 +34,7 @@ def can_be_summed(system: System) -> bool:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Census:
     """What a first pass shows, which also checks the rows. A NaN means that a quantity was not measured there."""
 
     samples: list[Sample]  # of the rows in which each observed quantity was measured
@@ -42,11 +42,11 @@ class Survey:
     count: int  # rows of non-zero weight
 
     @classmethod
-    def of(cls, rows: RowSet, torus: Torus) -> Survey:
+    def of(cls, rows: RowSet, torus: Torus) -> Census:
         return rows.reduce(functools.partial(cls._of_block, torus), operator.add)
 
     @classmethod
-    def _of_block(cls, torus: Torus, rows: Rows) -> Survey:
+    def _of_block(cls, torus: Torus, rows: Rows) -> Census:
         samples = []
         for own in (measured_column(rows, index) for index in range(len(rows.y))):
             own.check_finite()
@@ -55,8 +55,8 @@ class Survey:
             samples.append(Sample(counted.sample(SAMPLE_ROWS), len(counted)))
         return cls(samples, len(rows), len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights)))
 
-    def __add__(self, other: Survey) -> Survey:
-        return Survey(_added(self.samples, other.samples), self.length + other.length, self.count + other.count)
+    def __add__(self, other: Census) -> Census:
+        return Census(_added(self.samples, other.samples), self.length + other.length, self.count + other.count)
 
     @property
     def longest(self) -> int:
@@ -79,13 +79,14 @@ class Tallies:
     warp: Warp
     trends: np.ndarray | None
     summers: list[Summer]
-    survey: Survey
+    census: Census
     screened: list[Screened]
+    gates: list[Gate]  # about the latest sketches
     sketches: list[start.Sketch] | None = None  # of the samples, until more rows come
 
     @classmethod
-    def of(cls, request: Request, system: System, rows: RowSet, survey: Survey) -> Tallies:
-        readings = survey.readings(system)
+    def of(cls, request: Request, system: System, rows: RowSet, census: Census) -> Tallies:
+        readings = census.readings(system)
         # A derivative in stretched coordinates has a coefficient that varies.
         may_warp = request.basis is None and not any(each.order for each in system.observed)
         system, sketches = sketched(system, readings, request.is_robust, may_warp)
@@ -94,27 +95,19 @@ class Tallies:
         level = start.first_state(system, Basis.box(ceiling.torus, [0] * rows.dimension), sound)
         flat = start.with_trends(level, sound)
         summers = [Summer(ceiling, system.warp, plane_of(flat, each)[1]) for each in readings]
-        screened = _screened(rows, summers, [each.gate for each in sketches])
-        return cls(ceiling, system.warp, flat.trends, summers, survey, screened, sketches)
+        gates = [each.gate for each in sketches]
+        return cls(ceiling, system.warp, flat.trends, summers, census, _screened(rows, summers, gates), gates, sketches)
 
-    def extended(self, request: Request, rows: RowSet, own: Survey) -> Tallies:
-        """Later rows may lie where the first did not, so their own sample screens them."""
-        survey, gates = self.survey + own, []
-        for recent, whole in zip(own.samples, survey.samples, strict=True):
-            reference = recent.rows if len(recent.rows) >= constants.SCREENED_ROWS else whole.rows
-            gates.append(first_gate(request.problem, reference, np.inf) if request.is_robust else Gate.open(1))
+    def extended(self, request: Request, system: System, rows: RowSet, own: Census) -> Tallies:
+        """Later rows may lie where the first did not. If a gate holds back more of them, they get a new one."""
+        census, gates = self.census + own, list(self.gates)
+        for index, recent in enumerate(sample.rows for sample in own.samples):
+            share = len(self.screened[index].suspects) / self.census.samples[index].drawn_from
+            if len(gates[index].suspects(recent)) > (2 * share + _STRAYS) * len(recent):
+                shown = recent if len(recent) >= constants.SCREENED_ROWS else census.samples[index].rows
+                gates[index] = start.sketch(replace(system, warp=self.warp), shown, request.is_robust).gate
         screened = _added(self.screened, _screened(rows, self.summers, gates))
-        return replace(self, survey=survey, screened=screened, sketches=None)
-
-    def serve(self, request: Request, system: System, before: System) -> bool:
-        """Whether they can stand for their rows in another system than the one that they were made for."""
-        sums, modes = self.screened[0].sums, request.basis
-        is_covered = modes is None or (sums is not None and sums.covers(modes))
-        return (
-            is_covered
-            and can_be_summed(system)
-            and (system.torus, system.variables) == (before.torus, before.variables)
-        )
+        return replace(self, census=census, screened=screened, gates=gates, sketches=None)
 
     def measure(self, index: int, relation: Relation, sketch: start.Sketch) -> Measure:
         sums = self.screened[index].sums

@@ -23,7 +23,7 @@ from physkern.inference.parameters import unknown_values
 from physkern.inference.posterior import GlobalPosterior, Group, Posterior
 from physkern.inference.problem import Problem, Settings
 from physkern.inference.request import ChosenPrior, Request
-from physkern.inference.review import Outcome, reviewed
+from physkern.inference.review import Outcome, Ruling, reviewed
 from physkern.inference.search import Search, plain_spectrum, trimmed
 from physkern.inference.source import Source
 from physkern.inference.spectra import Matern, Sobolev
@@ -41,6 +41,7 @@ class _Found(NamedTuple):
     best: Candidate
     doubts: Doubts
     outliers: np.ndarray
+    ruling: Ruling | None = None
 
 
 class Answer(ABC):
@@ -114,7 +115,7 @@ class GlobalAnswer(Answer):
 
     def _group(self, found: _Found) -> Group:
         """Also keeps what the user may ask of it."""
-        targets, best, doubts, outliers = found
+        targets, best, doubts, outliers, _ = found
         request, point, task = self.request, best.point, best.model.task
         self.unknowns = unknown_values(request.problem.unknowns, point.values)
         self.unknowns_std = doubts.unknowns_std
@@ -156,14 +157,14 @@ class GlobalAnswer(Answer):
             problem, source, request.given(), request.solver != "cholesky", request.may_split and source.is_rereadable
         )
 
-    def _outcome(self, task: Task, searcher: Callable[[Task], Search]) -> Outcome:
+    def _outcome(self, task: Task, searcher: Callable[[Task], Search], ruling: Ruling | None = None) -> Outcome:
         if self.request.is_robust:
-            return reviewed(task, searcher)
+            return reviewed(task, searcher, ruling)
         search = searcher(task)
         return Outcome(search, search.run())
 
     def _under_a_sobolev_norm(self) -> _Found:
-        search, best, outliers, _ = self._best_sobolev_norm(self._outcome)
+        search, best, outliers, *_ = self._best_sobolev_norm(self._outcome)
         self._diagnose(best)
         vars(self)["sobolev"] = self.request.resolved(best.hypothesis), self.request.basis or best.hypothesis.basis
         return _Found(np.arange(self.request.targets), best, search.doubts(best), outliers)
@@ -200,14 +201,16 @@ class GlobalAnswer(Answer):
     def _under_a_chosen_prior(self) -> list[_Found]:
         request = self.request
         if request.prior is not None:
-            found = [self._searched(targets, chosen) for targets, chosen in request.prior.groups]
+            rulings = request.prior.rulings or [None] * len(request.prior.groups)
+            found = [self._searched(*each, ruling=own) for each, own in zip(request.prior.groups, rulings, strict=True)]
         elif self._lender is not None:
             found = [self._searched(*each, adapts=True) for each in self._lender.lent_to(self.source, request.problem)]
         else:
             found = [self._searched(targets, None) for targets in self._alike_targets()]
             if len(found) > 1 and request.problem.unknowns:
                 found = self._with_common_unknowns(found)
-        self.prior = ChosenPrior(tuple((each.targets, each.best.hypothesis) for each in found))
+        groups = tuple((each.targets, each.best.hypothesis) for each in found)
+        self.prior = ChosenPrior(groups, rulings=tuple(each.ruling for each in found))
         return found
 
     @property
@@ -230,17 +233,19 @@ class GlobalAnswer(Answer):
     def _trimmed(self) -> list[Hypothesis]:
         return [trimmed(*fitted) for fitted in self._fitted]
 
-    def _searched(self, targets: np.ndarray, chosen: Hypothesis | None, adapts: bool = False) -> _Found:
+    def _searched(
+        self, targets: np.ndarray, chosen: Hypothesis | None, adapts: bool = False, ruling: Ruling | None = None
+    ) -> _Found:
         task = self._task(targets)
         given = given_values(task, stated_beliefs(task), len(targets), plain_spectrum)
         task = with_noisy_conditions(task, given, len(targets))
         field, modes = Matern("field", task.problem.domain.dimension), self.request.basis
-        search, best, outliers, surprises = self._outcome(
-            task, lambda own: Search(own, field, modes, given, chosen, adapts=adapts, budget=self._budget)
+        search, best, outliers, surprises, ruling = self._outcome(
+            task, lambda own: Search(own, field, modes, given, chosen, adapts=adapts, budget=self._budget), ruling
         )
         if self.request.prior is None:
             self._diagnose(best)
-        return _Found(targets, best, search.doubts(best).with_surprises(best.point, surprises), outliers)
+        return _Found(targets, best, search.doubts(best).with_surprises(best.point, surprises), outliers, ruling)
 
     def _alike_targets(self) -> list[np.ndarray]:
         """A few targets each get a prior of their own. Many share them, by how much of each a first fit explains."""

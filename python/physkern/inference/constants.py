@@ -71,7 +71,8 @@ ROUGH_LENIENCY = 1.5  # of the threshold, beside a rough fit, whose residuals st
 LOUD = 2.5  # standard deviations, at which a neighbour bears a suspect out
 CHANCE = 0.05  # that independent errors put any loud rows as close together as those that pass for a real feature
 SHARPEST = 20.0  # standard deviations from a fit without them; rows on sharp features have reached 14
-OVERSHOOT = 1.5  # times a step, by which a row on it may differ from a smooth fit; an event decays from its peak
+STEEP = 3.0  # times the usual slope, from which a change is a step; a wave is nowhere 1.5 times as steep
+OVERSHOOT = 1.0  # times a step, by which a row on it may lie beyond its ends; an event decays from its peak
 GROSS = 6.0  # spreads of the neighbours, at which a row is held back before any fit
 SCREENED_ROWS = 1500  # of a sample, to which a first reference is fitted
 MOST_REVIEWS = 4  # nearly all verdicts stand after two; more only pass borderline rows back and forth
@@ -144,6 +145,7 @@ BATCH_ROWS = 20_000_000  # that are copied into windows at once
 
 # Systems and nonlinear equations.
 START_ROWS = 3000  # of each observed quantity, to which a fit without physics is made first
+QUIETEST = math.log(1e8)  # of the noise variance that such a fit leaves, over the least that physics may show
 SCALE_SPREAD = 4.0  # of the log variance of a field, about that which balances its equations
 LEVEL_VARIANCE = 10.0  # of a field's mean, over that of its variation
 SYSTEM_FUNCTIONS = {1: 1600, 2: 4000, 3: 6400}  # of all fields together
@@ -153,6 +155,7 @@ UNSEEN_SIZES = (1.0, 3.0, 10.0, 30.0)  # of the readings, at which a field start
 FLUX_FUNCTIONS = 300  # the fewest that can follow a jump
 SYSTEM_STRETCH = (1.2, 1.5)  # of the torus where functions are many: along an axis of many turns, and the others
 LAYER_SHARE = 0.5  # of the squared slopes, that a stretch around a layer must get under to be tried
+LAYER_BREADTH = 0.3  # of the other axes, that a layer spans; whole strips would be stretched for the sake of a spot
 FEWEST_LAYER_ROWS = 3  # suspects; fewer always line up
 LAYER_COST = 20.0  # for its place and its width
 SOURCE_BLUR = 2.5  # radians of the fastest wave, over which a point source with no known field is spread

@@ -19,6 +19,7 @@ from physkern.support.rows import Rows
 
 _NEIGHBOURS = 8
 _MOST_NEIGHBOURS = 64
+_TYPICAL_ROWS = 200  # that show the usual slope
 _ALIKE = 0.25  # of a row's error, that a witness has
 _MAD = 1.4826  # standard deviations per median absolute deviation
 
@@ -120,11 +121,10 @@ class Verdict(NamedTuple):
         # While a fit still holds a blunder, neither its bends nor the rows that it makes loud are a defence.
         if (~is_real & ~self.aside).any():
             is_real &= ~(is_far & self.aside)
-        is_real &= ~self.condemned
         may_have_outliers = count > _NEIGHBOURS and np.count_nonzero(~is_real) < count / 2
         return Verdict(
-            aside=~is_real & may_have_outliers,
-            cleared=is_far & is_real & (self.aside | self.cleared),
+            aside=(~is_real & may_have_outliers) | self.condemned,
+            cleared=is_far & is_real & ~self.condemned & (self.aside | self.cleared),
             surprising=is_far,
             doubted=self.doubted | (abs(scores) > constants.SHARPEST / 2),
             condemned=self.condemned,
@@ -179,37 +179,48 @@ def judge(point: Point, index: int, instrument: Instrument, aside: np.ndarray) -
     return Judgement(fitted + residuals, fitted, distances, variances, 1 - own / total)
 
 
-def _around(rows: Rows, is_far: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest sound rows to each far one, and the offsets to them."""
+def _around(rows: Rows, wanted: np.ndarray, is_far: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest sound rows to each that is wanted, and the offsets to them."""
     points, sound = _scaled(rows, rows), np.flatnonzero(~is_far)
     ranks = range(1, min(count, len(sound)) + 1)
-    nearest = sound[scipy.spatial.KDTree(points[sound]).query(points[is_far], ranks)[1]]
-    return nearest, points[nearest] - points[is_far, None]
+    nearest = sound[scipy.spatial.KDTree(points[sound]).query(points[wanted], ranks)[1]]
+    return nearest, points[nearest] - points[wanted, None]
 
 
 def _roughness(rows: Rows, fitted: np.ndarray, is_far: np.ndarray) -> np.ndarray:
     """The variance of the fit about a plane, over the sound rows around each far one. A fit errs where it bends."""
-    nearest, offsets = _around(rows, is_far, _NEIGHBOURS + 2 * (len(rows.x) - 1))
+    nearest, offsets = _around(rows, is_far, is_far, _NEIGHBOURS + 2 * (len(rows.x) - 1))
     planes = np.concatenate([np.ones((*nearest.shape, 1)), offsets], axis=2)
     around = fitted[nearest]
     return ((around - planes @ (np.linalg.pinv(planes) @ around)) ** 2).mean(axis=1).min(axis=1)
 
 
 def on_a_step(point: Point, instrument: Instrument, judged: Judgement, is_far: np.ndarray) -> np.ndarray:
-    """A mask of the far rows that err by little more than the field changes across the gap in which they lie.
+    """A mask of the far rows that lie in a gap across which the field steps, and that read about what it does there.
 
-    A spectrum spreads that change over the gap. Only an equation can tell where in it the field really steps.
+    A spectrum spreads a step over the gap. Only an equation can tell where in it the field really changes.
     """
     mask = np.zeros(len(is_far), bool)
     if point.hypothesis.beliefs or not instrument.is_at_points or is_far.all() or not is_far.any():
         return mask
-    nearest, offsets = _around(instrument.rows, is_far, _MOST_NEIGHBOURS)
-    sides = np.concatenate([offsets >= 0, offsets <= 0], axis=2)
-    ends = judged.fitted[np.take_along_axis(nearest, sides.argmax(axis=1), axis=1)]  # the nearest on each side
-    errors = abs(judged.values - judged.fitted)[is_far]
-    is_near = abs(judged.distances[is_far]) < constants.LOUD
-    mask[is_far] = ((errors < constants.OVERSHOOT * np.ptp(ends, axis=1)) | is_near).all(axis=1)
+    some = np.arange(len(mask)) % (1 + len(mask) // _TYPICAL_ROWS) == 0
+    usual = np.median(_gaps(instrument.rows, judged.fitted, some, is_far)[2], axis=0)
+    lows, highs, slopes = _gaps(instrument.rows, judged.fitted, is_far, is_far)
+    values, room = judged.values[is_far], constants.OVERSHOOT * (highs - lows)
+    is_on_it = (slopes > constants.STEEP * usual) & (lows - room < values) & (values < highs + room)
+    mask[is_far] = (is_on_it | (abs(judged.distances[is_far]) < constants.LOUD)).all(axis=1)
     return mask
+
+
+def _gaps(
+    rows: Rows, fitted: np.ndarray, wanted: np.ndarray, is_far: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The least and the greatest of the fit at the nearest sound rows on every side, and the slope between those."""
+    nearest, offsets = _around(rows, wanted, is_far, _MOST_NEIGHBOURS)
+    sides = np.concatenate([offsets > 0, offsets < 0], axis=2).argmax(axis=1)
+    ends = fitted[np.take_along_axis(nearest, sides, axis=1)]
+    spans = np.ptp(np.take_along_axis(offsets, sides[:, :, None], axis=1), axis=1).max(axis=1)
+    return ends.min(axis=1), ends.max(axis=1), np.ptp(ends, axis=1) / (spans[:, None] + 1e-300)
 
 
 def borne_out(loud: Rows, scores: np.ndarray, sample: Rows, count: int, aside: np.ndarray) -> np.ndarray:

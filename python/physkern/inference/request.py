@@ -14,6 +14,7 @@ from physkern.inference.layout import Window
 from physkern.inference.model import PHYSICS, condition_name
 from physkern.inference.parameters import unknown_values
 from physkern.inference.problem import Problem, Settings
+from physkern.inference.review import Ruling
 from physkern.inference.spectra import Sobolev
 from physkern.inference.systems import resolve_solver
 from physkern.solvers.cg import working_memory
@@ -31,6 +32,7 @@ class ChosenPrior:
     windows: tuple[tuple[Window, ChosenPrior], ...] = ()
     unknowns: tuple[dict[str, float], dict[str, float]] | None = None  # that windows share, and their standard errors
     bins: int = 0  # for each sensor, if their means stood for the rows
+    rulings: tuple[Ruling | None, ...] = ()  # for each group
 
     @property
     def size(self) -> int:

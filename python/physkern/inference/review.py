@@ -1,6 +1,7 @@
 """The outer loop: search, set outliers aside, and search again until the same rows stay aside."""
 
 import functools
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -24,14 +25,26 @@ from physkern.support.rows import Rows
 _UNCHANGED_SHARE = 0.01  # of many outliers, or of the degrees of freedom; some rows always lie on the threshold
 
 
+class Ruling(NamedTuple):
+    """What a review found. Verdicts depend on the path of the search, so a repeated fit takes them from here."""
+
+    checksum: int  # of the readings
+    aside: list[np.ndarray]  # a mask for each instrument
+    surprising: list[np.ndarray]
+
+
 class Outcome(NamedTuple):
     search: Search
     best: Candidate
     outliers: np.ndarray = np.empty(0, np.intp)  # their numbers
     surprises: np.ndarray = np.empty(0, np.intp)  # the places, among the rows fitted, of those as far off as outliers
+    ruling: Ruling | None = None
 
 
-def reviewed(task: Task, searcher: Callable[[Task], Search]) -> Outcome:
+def reviewed(task: Task, searcher: Callable[[Task], Search], earlier: Ruling | None = None) -> Outcome:
+    if earlier is not None and earlier.checksum == _checksum(task):
+        search = searcher(without(task, earlier.aside))
+        return _outcome(task, search, search.run(), earlier)
     if task.source.instruments:
         return _of_held_rows(task, searcher)
     if isinstance(task.source, RowSource):
@@ -63,10 +76,21 @@ def _of_held_rows(task: Task, searcher: Callable[[Task], Search], is_rough: bool
             reviews = 0
         else:
             break
-    aside = np.concatenate([own.aside for own in verdicts])
-    numbers = np.concatenate([np.asarray(each.rows.numbers) for each in instruments])[aside]
-    surprising = np.concatenate([own.surprising for own in verdicts])[~aside]
-    return Outcome(search, best, np.sort(numbers[numbers >= 0]), np.flatnonzero(surprising))
+    ruling = Ruling(_checksum(task), [own.aside for own in verdicts], [own.surprising for own in verdicts])
+    return _outcome(task, search, best, ruling)
+
+
+def _checksum(task: Task) -> int:
+    return zlib.crc32(
+        b"".join(each.rows.points.tobytes() + each.rows.values.tobytes() for each in task.source.instruments)
+    )
+
+
+def _outcome(task: Task, search: Search, best: Candidate, ruling: Ruling) -> Outcome:
+    aside = np.concatenate(ruling.aside)
+    numbers = np.concatenate([np.asarray(each.rows.numbers) for each in task.source.instruments])[aside]
+    surprises = np.flatnonzero(np.concatenate(ruling.surprising)[~aside])
+    return Outcome(search, best, np.sort(numbers[numbers >= 0]), surprises, ruling)
 
 
 def _judged(
