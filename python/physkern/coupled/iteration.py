@@ -82,18 +82,19 @@ class Iteration:
         self._first_basis = basis.intersection(tallies.ceiling) if tallies else basis
 
     def run(self, unseen_size: float) -> Settled:
-        best = self._in_a_grown_basis(self._first_state(unseen_size))
+        best, enough = self._in_a_grown_basis(self._first_state(unseen_size))
         # While a budget keeps functions out, large residuals are the basis's fault, and those rows say the most.
         for _ in range(constants.MOST_REVIEWS):
             if self._is_full(best.state.basis) or not self.review.reweigh(best.state):
                 break
-            best = self._settled(best.state)
+            best = self._settled(best.state, enough)
         return best
 
     def _is_full(self, basis: Basis) -> bool:
         return basis.size > 0.9 * self._budget
 
-    def _in_a_grown_basis(self, first: State) -> Settled:
+    def _in_a_grown_basis(self, first: State) -> tuple[Settled, Basis | None]:
+        """With the basis before the last, if the last doubling gained next to nothing."""
         best = self._settled(self._drawn_to_the_physics(first))
         for _ in progress(range(constants.MOST_ROUNDS), "refining"):
             if self.review.readmit(best.state, best.mode):
@@ -114,11 +115,13 @@ class Iteration:
             if best.value > value + worthwhile:
                 self._values = values
                 del best
-                return self._settled(state)
+                return self._settled(state), None
+            if value - best.value < worthwhile:
+                return best, state.basis
             is_costly = best.state.layout.size > constants.ROUGH_FUNCTIONS
-            if value - best.value < max(worthwhile, is_costly * constants.SETTLED_PER_DIMENSION * best.dimension):
+            if is_costly and value - best.value < constants.SETTLED_PER_DIMENSION * best.dimension:
                 break
-        return best
+        return best, None
 
     def extra_variance(self, name: str) -> float:
         """The variance of an unknown that the linearisation cannot see: from rival places, and from a finite basis."""
