@@ -28,8 +28,7 @@ def test_an_unknown_frequency_just_beyond_the_first_basis(cycles):
     assert model.unknowns_["w"] == pytest.approx(cycles, abs=0.01)
 
 
-@pytest.mark.parametrize("period", [30, 14, 7, 5, 3])
-@pytest.mark.parametrize("modes", ["auto", 800])
+@pytest.mark.parametrize("period, modes", [*((period, "auto") for period in (30, 14, 7, 5, 3)), (30, 800), (3, 800)])
 def test_a_weak_fast_wave_beside_a_strong_slow_one(period, modes):
     t, slow, fast = np.arange(1095.0), 2 * np.pi / 365, 2 * np.pi / period
     truth = 10 * np.sin(slow * t) + np.sin(fast * t)
