@@ -3,18 +3,17 @@
 import os
 
 import pytest
-
-if "PYTEST_XDIST_WORKER" in os.environ:
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+from threadpoolctl import threadpool_limits
 
 THREADED = {"test_core", "test_dask", "test_kernels", "test_process", "test_regressor", "test_windows"}
 
 
 @pytest.fixture(autouse=True, scope="module")
 def threads(request):
-    import physkern  # noqa: F401 (it loads OpenMP, which must come after the settings above)
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(2 if request.module.__name__ in THREADED else None, "openmp"):
+    if request.module.__name__ in THREADED or "PYTEST_XDIST_WORKER" not in os.environ:
+        yield
+        return
+    with threadpool_limits(1), pytest.MonkeyPatch.context() as patch:
+        for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # for the scripts that a test starts
+            patch.setenv(name, "1")
         yield
