@@ -1,13 +1,15 @@
 """A patch or a rough spectrum can pass a blunder off as a feature. The objective compares the fits with and without."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from physkern.data.instrument import Instrument
 from physkern.inference import constants
+from physkern.inference.hypothesis import Hypothesis, Patch
 from physkern.inference.model import Task
 from physkern.inference.objective import Candidate
 from physkern.inference.outliers import Verdict, judge, on_a_step
@@ -21,34 +23,49 @@ def without(task: Task, masks: Sequence[np.ndarray]) -> Task:
     return replace(task, source=HeldSource([each.take(np.flatnonzero(~mask)) for each, mask in pairs]))
 
 
+class _Trial(NamedTuple):
+    rows: list[np.ndarray]  # a mask for each instrument
+    starts: list[Hypothesis]  # of the fit without them
+
+
 def retried(
     task: Task, searcher: Callable[[Task], Search], best: Candidate, verdicts: list[Verdict]
 ) -> tuple[Candidate, list[Verdict]] | None:
     """The rival fit and the new verdicts, if rows that `best` holds are more probable as blunders."""
-    instruments = task.source.instruments
-    tried = [own.doubted & ~own.aside for own in verdicts]
-    tried[0] |= _carried_by_patches(best, instruments[0]) & ~verdicts[0].aside
-    left_out = [mask | own.aside for mask, own in zip(tried, verdicts, strict=True)]
-    if not best.model.is_exact or not any(map(np.any, tried)) or any(mask.mean() >= 0.5 for mask in left_out):
-        return None
-    rival = searcher(without(task, left_out)).rival_of(best)
-    gain, found = in_the_units_of_readings(best) - in_the_units_of_readings(rival), []
-    for index, (instrument, own) in enumerate(zip(instruments, verdicts, strict=True)):
-        judged = judge(rival.point, index, instrument, left_out[index])
-        gain -= judged.costs(int(own.aside.sum()))[tried[index]].sum()
-        is_sharp = tried[index] & (abs(judged.scores) > constants.SHARPEST)
-        found.append(own.condemning(is_sharp & ~on_a_step(rival.point, instrument, judged, left_out[index])))
-    has_changed = any((new.aside != old.aside).any() for new, old in zip(found, verdicts, strict=True))
-    return (rival, found) if gain > 0 and has_changed and rival.model.is_exact else None
+    for trial in _trials(task, best, verdicts) if best.model.is_exact else ():
+        left_out = [mask | own.aside for mask, own in zip(trial.rows, verdicts, strict=True)]
+        if not any(map(np.any, trial.rows)) or any(mask.mean() >= 0.5 for mask in left_out):
+            continue
+        rival = searcher(without(task, left_out)).best_from(trial.starts, best.point)
+        gain, found = in_the_units_of_readings(best) - in_the_units_of_readings(rival), []
+        for index, (instrument, own) in enumerate(zip(task.source.instruments, verdicts, strict=True)):
+            judged = judge(rival.point, index, instrument, left_out[index])
+            gain -= judged.costs(int(own.aside.sum()))[trial.rows[index]].sum()
+            is_sharp = trial.rows[index] & (abs(judged.scores) > constants.SHARPEST)
+            found.append(own.condemning(is_sharp & ~on_a_step(rival.point, instrument, judged, left_out[index])))
+        has_changed = any((new.aside != old.aside).any() for new, old in zip(found, verdicts, strict=True))
+        if gain > 0 and has_changed and rival.model.is_exact:
+            return rival, found
+    return None
 
 
-def _carried_by_patches(best: Candidate, instrument: Instrument) -> np.ndarray:
-    """A mask of the rows that would be far off without the patches."""
+def _trials(task: Task, best: Candidate, verdicts: list[Verdict]) -> Iterator[_Trial]:
+    """The rows of each patch apart, since the others may hold real features; and then those that were ever far off."""
+    hypothesis, (first, *others) = best.hypothesis, task.source.instruments
+    for index, patch in enumerate(hypothesis.waves):
+        if isinstance(patch, Patch):
+            carried = _carried(best, first, best.model.slices[1 + index]) & ~verdicts[0].aside
+            rest = replace(hypothesis, waves=tuple(waves for waves in hypothesis.waves if waves is not patch))
+            if np.count_nonzero(carried) < constants.FEWEST_PATCH_ROWS:
+                yield _Trial([carried, *(np.zeros(len(each), bool) for each in others)], [rest])
+    plain = [replace(hypothesis, waves=tuple(hypothesis.faces))] * bool(hypothesis.patches)
+    yield _Trial([own.doubted & ~own.aside for own in verdicts], [hypothesis, *plain])
+
+
+def _carried(best: Candidate, instrument: Instrument, functions: slice) -> np.ndarray:
+    """A mask of the rows that would be far off without these functions."""
     model, point = best.model, best.point
-    if not (patches := len(best.hypothesis.patches)):
-        return np.zeros(len(instrument), bool)
-    own = slice(model.slices[-patches].start, model.slices[-1].stop)
-    added = model.raw_design(instrument, point.values).features[:, own] @ point.theta[own]
+    added = model.raw_design(instrument, point.values).features[:, functions] @ point.theta[functions]
     variances = np.outer(1 / instrument.relative_weights, point.noise)
     return (model.count * added**2 > constants.SHARPEST**2 * variances).any(axis=1)
 

@@ -130,14 +130,11 @@ class Search:
         is_distorted = (last.point.noise > constants.UNCHANGED_NOISE * best.point.noise).any()
         return self.run() if is_distorted else self.refined(best)
 
-    def rival_of(self, other: Candidate) -> Candidate:
-        """The same account for fewer rows, which may have no need of its patches."""
+    def best_from(self, starts: Sequence[Hypothesis], near: Point) -> Candidate:
+        """From the most probable of some accounts of nearly the same rows, in the same functions."""
         if self._chosen is not None:
             return self.rough
-        starts = [other.hypothesis]
-        if other.hypothesis.patches:
-            starts.append(replace(other.hypothesis, waves=tuple(other.hypothesis.faces)))
-        return descended(_most_probable(self._carried_over(start, other.point) for start in starts))
+        return descended(_most_probable(self._carried_over(start, near) for start in starts))
 
     def _carried_over(self, hypothesis: Hypothesis, near: Point) -> Candidate:
         known = {p.name: p.centre for p in noise_weights(self._task.source) if not p.spread}
