@@ -62,16 +62,19 @@ def burgers(folder: Path) -> str:
 
 
 def wake(folder: Path) -> str:
+    """Medians over ten draws of the noise."""
     train, snapshot = (pd.read_csv(folder / f"cylinder_wake_{name}.csv") for name in ("train", "snapshot"))
     (dt, dx, dy), (psi, p) = pk.partials("t", "x", "y"), pk.fields("psi", "p")
     u, v, inertia, nu = dy(psi), -dx(psi), pk.Unknown("inertia", 0.1, 10), pk.Unknown("nu", 1e-3, 1)
     flow = [dt(w) + inertia * (u * dx(w) + v * dy(w)) + d(p) - nu * (dx**2 + dy**2)(w) for w, d in ((u, dx), (v, dy))]
     y = train[["u", "v"]].to_numpy()
-    model = Model(flow, observed=[u, v]).fit(
-        train, y + 0.01 * y.std(0) * np.random.default_rng(100).normal(size=y.shape)
-    )
-    errors = model.predict(snapshot, operator=p) - snapshot.p
-    return f"{constants(model)}, pressure {errors.std() / snapshot.p.std():.1%}"
+    errors = []
+    for rng in map(np.random.default_rng, range(100, 110)):
+        model = Model(flow, observed=[u, v]).fit(train, y + 0.01 * y.std(0) * rng.normal(size=y.shape))
+        pressure = (model.predict(snapshot, operator=p) - snapshot.p).std() / snapshot.p.std()
+        errors.append(np.abs([model.unknowns_["inertia"] - 1, model.unknowns_["nu"] / 0.01 - 1, pressure]))
+    medians = "inertia {:.2%}, viscosity {:.2%}, pressure {:.1%}".format(*np.median(errors, axis=0))
+    return f"{medians}; the worst viscosity {np.max(errors, axis=0)[1]:.1%}"
 
 
 def _with_and_without(X: np.ndarray, y: np.ndarray, train: np.ndarray, model: Model) -> str:
