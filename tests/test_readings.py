@@ -299,3 +299,10 @@ def test_a_slope_among_sparse_rows_is_no_step_and_settings_repeat_the_verdict():
         missed += len(set(bad) - set(model.outliers_))
         np.testing.assert_allclose(Regressor(**model.settings_).fit(X, y).predict(X), model.predict(X), atol=1e-6)
     assert missed <= 3  # of 48
+
+
+def test_a_stream_finds_outliers_too_rare_for_its_sample_and_within_the_range_of_values():
+    X, y = readings(400_000)
+    bad = [70_001, 210_002, 390_003]
+    y[bad] += 3 * y.std()
+    assert streamed(X, y).outliers_.tolist() == bad

@@ -18,12 +18,12 @@ from physkern.data.sample import SAMPLE_ROWS, Sample
 from physkern.data.screening import Gate, Screened
 from physkern.inference import constants
 from physkern.inference.request import Request
+from physkern.inference.review import still_suits
 from physkern.spaces.basis import Basis
 from physkern.spaces.torus import Torus
 from physkern.spaces.warps import Warp
 from physkern.support.rows import Rows
 
-_STRAYS = 1e-3  # the share of rows that may be held back for no more than a poor sketch
 _SPARE_REACH = 1.5  # of the sums, over the basis that the first spectrum would choose within the budget
 
 
@@ -103,7 +103,7 @@ class Tallies:
         census, gates = self.census + own, list(self.gates)
         for index, recent in enumerate(sample.rows for sample in own.samples):
             share = len(self.screened[index].suspects) / self.census.samples[index].drawn_from
-            if len(gates[index].suspects(recent)) > (2 * share + _STRAYS) * len(recent):
+            if not still_suits(gates[index], recent, share):
                 shown = recent if len(recent) >= constants.SCREENED_ROWS else census.samples[index].rows
                 gates[index] = start.sketch(replace(system, warp=self.warp), shown, request.is_robust).gate
         screened = _added(self.screened, _screened(rows, self.summers, gates))

@@ -75,6 +75,7 @@ STEEP = 3.0  # times the usual slope, from which a change is a step; a wave is n
 OVERSHOOT = 1.0  # times a step, by which a row on it may lie beyond its ends; an event decays from its peak
 GROSS = 6.0  # spreads of the neighbours, at which a row is held back before any fit
 SCREENED_ROWS = 1500  # of a sample, to which a first reference is fitted
+STRAYS = 1e-3  # the share of sound rows that a stream may hold back, for no more than a poor reference
 MOST_REVIEWS = 4  # nearly all verdicts stand after two; more only pass borderline rows back and forth
 UNCHANGED_NOISE = 2.0  # a factor of its variance, within which a fit with outliers is a good start for one without
 

@@ -106,12 +106,28 @@ def _judged(
 def first_gate(problem: Problem, sample: Rows, heaviest: float) -> Gate:
     """A wide range of values; or if a few rows already show blunders, the distance from a rough fit to those rows."""
     few = sample.sample(constants.SCREENED_ROWS)
-    if not gross(few).any():
-        return range_gate(few, heaviest)
-    plain = problem.without_beliefs()
-    task = Task(plain, HeldSource([Instrument(few)]), {}, False)
-    rough = _of_held_rows(task, lambda own: Search(own, Matern("field", len(few.x)), None), is_rough=True)
-    return gate_about(rough.best, 2 * threshold(len(rough.outliers), len(few)), heaviest)
+    return _about_a_rough_fit(problem, few, heaviest) if gross(few).any() else range_gate(few, heaviest)
+
+
+def only_gate(problem: Problem, sample: Rows, heaviest: float) -> Gate:
+    """For rows that cannot be screened again. Where they look clean, it admits even what the rough fit misses."""
+    few = sample.sample(constants.SCREENED_ROWS)
+    gate = _about_a_rough_fit(problem, few, heaviest)
+    if gross(few).any():
+        return gate
+    widest = float(np.quantile(abs(gate.excesses(sample)), 1 - constants.STRAYS))
+    return replace(gate, limit=gate.limit * max(1, 2 * widest))
+
+
+def _about_a_rough_fit(problem: Problem, rows: Rows, heaviest: float) -> Gate:
+    task = Task(problem.without_beliefs(), HeldSource([Instrument(rows)]), {}, False)
+    rough = _of_held_rows(task, lambda own: Search(own, Matern("field", len(rows.x)), None), is_rough=True)
+    return gate_about(rough.best, 2 * threshold(len(rough.outliers), len(rows)), heaviest)
+
+
+def still_suits(gate: Gate, sample: Rows, share: float) -> bool:
+    """Whether it holds back not many more of new rows than this share of the earlier ones, which may lie elsewhere."""
+    return len(gate.suspects(sample)) <= (2 * share + constants.STRAYS) * len(sample)
 
 
 def gate_about(best: Candidate, size: float, heaviest: float) -> Gate:

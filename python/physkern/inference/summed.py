@@ -16,7 +16,7 @@ from physkern.inference.diagnostics import leaks_of_a_stream, only_a_sample
 from physkern.inference.outliers import threshold
 from physkern.inference.record import Record
 from physkern.inference.request import Request
-from physkern.inference.review import first_gate, split_suspects
+from physkern.inference.review import only_gate, split_suspects, still_suits
 from physkern.inference.source import Source
 from physkern.model.operators import IDENTITY
 from physkern.spaces.basis import Basis, ball_of_size
@@ -29,6 +29,7 @@ class Summed:
     sums: Sums
     sample: Sample | None = None
     suspects: Rows | None = None  # that are held back from the sums
+    gate: Gate | None = None  # by which the latest were
 
     @classmethod
     def of(cls, request: Request, rows: RowSet, earlier: Summed | None = None) -> Summed:
@@ -48,13 +49,22 @@ class Summed:
         reference = own.rows if len(own.rows) >= constants.SCREENED_ROWS else sample.rows
         gate = Gate.open(request.targets)
         if request.is_robust and len(reference):
-            gate = first_gate(request.problem, reference, heaviest)
+            gate = (earlier and earlier._gate_for(own.rows)) or only_gate(request.problem, reference, heaviest)
         added = rows.screened(gate, basis, tolerance, heaviest)
         assert added.sums is not None
         suspects = added.suspects.renumbered(sample.drawn_from - own.drawn_from)
         if earlier is not None and earlier.suspects is not None:
             suspects = Rows.joined([earlier.suspects, suspects])
-        return cls(added.sums if earlier is None else earlier.sums + added.sums, sample, suspects)
+        return cls(
+            added.sums if earlier is None else earlier.sums + added.sums,
+            sample,
+            suspects,
+            gate if request.is_robust else None,
+        )
+
+    def _gate_for(self, sample: Rows) -> Gate | None:
+        is_good = self.gate and still_suits(self.gate, sample, 1 - self.sums.count / max(self.count, 1))
+        return self.gate if is_good else None
 
     @classmethod
     def behind(cls, answer: GlobalAnswer, sample: Sample) -> Summed:
