@@ -52,22 +52,25 @@ def retried(
 def _trials(task: Task, best: Candidate, verdicts: list[Verdict]) -> Iterator[_Trial]:
     """The rows of each patch apart, since the others may hold real features; and then those that were ever far off."""
     hypothesis, (first, *others) = best.hypothesis, task.source.instruments
-    for index, patch in enumerate(hypothesis.waves):
-        if isinstance(patch, Patch):
-            carried = _carried(best, first, best.model.slices[1 + index]) & ~verdicts[0].aside
+    for patch, carried in _carried(best, first):
+        tried = carried & ~verdicts[0].aside
+        if np.count_nonzero(tried) < constants.FEWEST_PATCH_ROWS:
             rest = replace(hypothesis, waves=tuple(waves for waves in hypothesis.waves if waves is not patch))
-            if np.count_nonzero(carried) < constants.FEWEST_PATCH_ROWS:
-                yield _Trial([carried, *(np.zeros(len(each), bool) for each in others)], [rest])
+            yield _Trial([tried, *(np.zeros(len(each), bool) for each in others)], [rest])
     plain = [replace(hypothesis, waves=tuple(hypothesis.faces))] * bool(hypothesis.patches)
     yield _Trial([own.doubted & ~own.aside for own in verdicts], [hypothesis, *plain])
 
 
-def _carried(best: Candidate, instrument: Instrument, functions: slice) -> np.ndarray:
-    """A mask of the rows that would be far off without these functions."""
-    model, point = best.model, best.point
-    added = model.raw_design(instrument, point.values).features[:, functions] @ point.theta[functions]
-    variances = np.outer(1 / instrument.relative_weights, point.noise)
-    return (model.count * added**2 > constants.SHARPEST**2 * variances).any(axis=1)
+def _carried(best: Candidate, instrument: Instrument) -> Iterator[tuple[Patch, np.ndarray]]:
+    """Each patch, with a mask of the rows that would be far off without it."""
+    model, point, patches = best.model, best.point, best.hypothesis.patches
+    if not patches:
+        return
+    features = model.raw_design(instrument, point.values).features
+    limits = constants.SHARPEST**2 * np.outer(1 / instrument.relative_weights, point.noise)
+    for patch, functions in zip(patches, model.slices[-len(patches) :], strict=True):
+        added = features[:, functions] @ point.theta[functions]
+        yield patch, (model.count * added**2 > limits).any(axis=1)
 
 
 def in_the_units_of_readings(candidate: Candidate) -> float:
