@@ -306,3 +306,10 @@ def test_a_stream_finds_outliers_too_rare_for_its_sample_and_within_the_range_of
     bad = [70_001, 210_002, 390_003]
     y[bad] += 3 * y.std()
     assert streamed(X, y).outliers_.tolist() == bad
+
+
+def test_a_stream_that_begins_with_rows_of_no_weight_still_screens_the_later_ones():
+    X, y = readings(120_000)
+    model = Regressor(domain=SQUARE).partial_fit(X[:60_000], y[:60_000], np.zeros(60_000))
+    y[90_000] = -9999
+    assert model.partial_fit(X[60_000:], y[60_000:]).outliers_.tolist() == [90_000]

@@ -29,7 +29,7 @@ class Summed:
     sums: Sums
     sample: Sample | None = None
     suspects: Rows | None = None  # that are held back from the sums
-    gate: Gate | None = None  # by which the latest were
+    gate: Gate | None = None  # by which the latest rows were screened, if they were
 
     @classmethod
     def of(cls, request: Request, rows: RowSet, earlier: Summed | None = None) -> Summed:
@@ -47,24 +47,20 @@ class Summed:
         sample = own if earlier is None or earlier.sample is None else earlier.sample + own
         heaviest = request.heaviest(sample)
         reference = own.rows if len(own.rows) >= constants.SCREENED_ROWS else sample.rows
-        gate = Gate.open(request.targets)
+        gate = None
         if request.is_robust and len(reference):
             gate = (earlier and earlier._gate_for(own.rows)) or only_gate(request.problem, reference, heaviest)
-        added = rows.screened(gate, basis, tolerance, heaviest)
+        added = rows.screened(gate or Gate.open(request.targets), basis, tolerance, heaviest)
         assert added.sums is not None
         suspects = added.suspects.renumbered(sample.drawn_from - own.drawn_from)
         if earlier is not None and earlier.suspects is not None:
             suspects = Rows.joined([earlier.suspects, suspects])
-        return cls(
-            added.sums if earlier is None else earlier.sums + added.sums,
-            sample,
-            suspects,
-            gate if request.is_robust else None,
-        )
+        return cls(added.sums if earlier is None else earlier.sums + added.sums, sample, suspects, gate)
 
     def _gate_for(self, sample: Rows) -> Gate | None:
-        is_good = self.gate and still_suits(self.gate, sample, 1 - self.sums.count / max(self.count, 1))
-        return self.gate if is_good else None
+        """Our own, if it still suits rows like these."""
+        share = 1 - self.sums.count / max(self.count, 1)
+        return self.gate if self.gate and still_suits(self.gate, sample, share) else None
 
     @classmethod
     def behind(cls, answer: GlobalAnswer, sample: Sample) -> Summed:
